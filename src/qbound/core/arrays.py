@@ -1,0 +1,40 @@
+"""Array types, and sums over the segments of a sparse row layout."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.signedinteger[Any]]
+Keys = NDArray[np.uint64]
+Mask = NDArray[np.bool_]
+
+
+def sum_by(group: Ints, values: NDArray[Any], size: int) -> Floats:
+    """The sum of `values` in each of `size` groups."""
+    return np.bincount(group, values, size).astype(np.float64, copy=False)
+
+
+def max_by(group: Ints, values: Floats, size: int) -> Floats:
+    """The largest of `values` in each of `size` groups; -inf for an empty group."""
+    largest = np.full(size, -np.inf)
+    np.maximum.at(largest, group, values)
+    return largest
+
+
+def ratio(top: NDArray[Any], bottom: NDArray[Any], otherwise: float = 0.0) -> Floats:
+    """top / bottom, and `otherwise` where bottom is 0."""
+    out = np.full(np.broadcast_shapes(top.shape, bottom.shape), otherwise)
+    np.divide(top, bottom, out=out, where=bottom != 0)
+    return out
+
+
+def offsets_of(group: Ints, size: int) -> Ints:
+    """Where each of `size` groups begins in a sorted array of group numbers, and its length."""
+    return np.concatenate([[0], np.cumsum(np.bincount(group, minlength=size))])
+
+
+def groups_of(offsets: Ints) -> Ints:
+    """The inverse of `offsets_of`: the group of each element."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))

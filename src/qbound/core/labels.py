@@ -1,0 +1,81 @@
+"""Users' names for states and actions, and the integer codes that stand for them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from qbound.core.arrays import Ints
+from qbound.core.text import listing, shorten
+
+UNKNOWN = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Row i of `frame` is the label with code i, in the user's own columns and types."""
+
+    frame: pl.DataFrame
+
+    @classmethod
+    def of(cls, values: pl.DataFrame) -> tuple["Labels", Ints]:
+        """The distinct rows of `values` in reading order (2 before 10), and each row's code."""
+        labels = cls(in_reading_order(values.unique()))
+        return labels, labels.find(values)
+
+    @classmethod
+    def numbered(cls, name: str, count: int) -> "Labels":
+        """The labels 0, 1, ..., count - 1."""
+        return cls(pl.DataFrame({name: np.arange(count)}))
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    @property
+    def names(self) -> list[str]:
+        """The user's names for the columns."""
+        return self.frame.columns
+
+    @cached_property
+    def text(self) -> pl.Series:
+        """Each label as the text by which it is matched."""
+        return text_of(self.frame)
+
+    def find(self, values: pl.DataFrame) -> Ints:
+        """The code of each row, matched by text and column position; UNKNOWN where it has none."""
+        codes = pl.DataFrame({"text": self.text}).with_row_index("code")
+        found = pl.DataFrame({"text": text_of(values)}).join(
+            codes, on="text", how="left", maintain_order="left"
+        )
+        return found["code"].cast(pl.Int64).fill_null(UNKNOWN).to_numpy()
+
+    def columns(self, codes: Ints, role: str) -> pl.DataFrame:
+        """The labels of `codes` for a table: one column is named `role`, several keep their names."""
+        rows = self.frame[codes]
+        return rows.rename({self.names[0]: role}) if rows.width == 1 else rows
+
+    def describe(self, code: int) -> str:
+        """One label as it appears in a message."""
+        values = [shorten(str(value)) for value in self.frame.row(int(code))]
+        if len(values) == 1:
+            return f"'{values[0]}'"
+        named = (f"{shorten(name)}={value}" for name, value in zip(self.names, values, strict=True))
+        return f"({', '.join(named)})"
+
+    def describe_some(self, codes: Ints) -> str:
+        """The first few of many labels as they appear in a message."""
+        return listing([self.describe(code) for code in codes[:5]], len(codes))
+
+
+def text_of(values: pl.DataFrame) -> pl.Series:
+    """One string a row: the text of its columns, joined by a separator that nobody types."""
+    columns = [pl.nth(i).cast(pl.String) for i in range(values.width)]
+    return values.select(pl.concat_str(columns, separator="\x1f")).to_series()
+
+
+def in_reading_order(values: pl.DataFrame) -> pl.DataFrame:
+    """Rows sorted by number where a label reads as one, and by text otherwise, whatever its type."""
+    texts = [pl.nth(i).cast(pl.String) for i in range(values.width)]
+    keys = [key for text in texts for key in (text.cast(pl.Float64, strict=False), text)]
+    return values.sort(keys, nulls_last=True)

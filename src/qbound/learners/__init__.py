@@ -1,0 +1,1 @@
+"""One algorithm a file: its settings, its kernel and its departures from the paper."""

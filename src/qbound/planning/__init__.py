@@ -1,0 +1,1 @@
+"""Exact answers for a known model."""

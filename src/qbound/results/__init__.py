@@ -1,0 +1,1 @@
+"""What a run returns, its summary and its saved form."""

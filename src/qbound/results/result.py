@@ -1,0 +1,77 @@
+"""What `fit` and `evaluate` return."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import polars as pl
+
+from qbound.core.errors import Caveat
+from qbound.core.interval import Interval
+from qbound.core.policy import Policy
+from qbound.results.base import Saved
+
+Verdict = Literal["improves", "inconclusive", "worse", "untested"]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """The size of the log, and what a run took from it."""
+
+    rows: int
+    transitions: int
+    episodes: int
+    states: int
+    actions: int
+    tested_rows: int  # the rows behind the intervals
+    tested_units: int  # the independent groups that they fall into
+    unit: Literal["episode", "cluster", "block", "row"]
+    start: Literal["first", "all", "given"]
+    reward_range: tuple[float, float]
+    return_range: tuple[float, float]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Saved):
+    """A policy, what it is worth beside current practice, and how far that can be trusted."""
+
+    kind = "result"
+
+    policy: Policy
+    verdict: Verdict
+    value: Interval | None
+    logged_value: Interval | None
+    improvement: Interval | None  # over `baseline` where settings has one
+    floor: float | None  # the paper form of Algorithm 1 only: a finite-sample floor on the value
+    unsupported: float | None  # the chance that the policy meets a pair or state without rows
+    episodes_needed: int | None  # further episodes (or rows, see Facts.unit) to settle the verdict
+    warnings: tuple[Caveat, ...]
+
+    # "command" ("fit" or "evaluate"), "log" (read_log's arguments), and the call's keywords as
+    # given, all as JSON values. "method" is {"name": ..., and its settings}.
+    settings: Mapping[str, Any]
+    _facts: Facts
+    _pairs: pl.DataFrame  # state column(s), action, visits, q
+    _changes: pl.DataFrame
+    _evidence: pl.DataFrame
+
+    def table(self) -> pl.DataFrame:
+        """The state column(s), `action`, `visits` and `q`: one row a logged pair."""
+        return self._pairs
+
+    def changes(self) -> pl.DataFrame:
+        """The states where the policy differs from the usual action, largest gain first.
+
+        The state column(s); `action`, the policy's likeliest, and its `probability`;
+        `usual_action` and its `usual_share` of the log; `gain`, the state's part of the
+        improvement (null without a hold-out); `visits` and `usual_visits` of the two actions.
+        """
+        return self._changes
+
+    def data_needed(self) -> pl.DataFrame:
+        """The pairs that most lack evidence.
+
+        The state column(s), `action`, `visits` among the tested rows, and `uncertainty`: the
+        pair's share of the width of the improvement's interval.
+        """
+        return self._evidence

@@ -1,0 +1,1 @@
+"""Drawing samples from a model or from a user's function."""
