@@ -51,7 +51,7 @@ class Labels:
         return found["code"].cast(pl.Int64).fill_null(UNKNOWN).to_numpy()
 
     def columns(self, codes: Ints, role: str) -> pl.DataFrame:
-        """The labels of `codes` for a table: one column is named `role`, several keep their names."""
+        """The labels of `codes` for a table: one column is named `role`, several keep theirs."""
         rows = self.frame[codes]
         return rows.rename({self.names[0]: role}) if rows.width == 1 else rows
 
@@ -75,7 +75,7 @@ def text_of(values: pl.DataFrame) -> pl.Series:
 
 
 def in_reading_order(values: pl.DataFrame) -> pl.DataFrame:
-    """Rows sorted by number where a label reads as one, and by text otherwise, whatever its type."""
+    """Rows sorted by number where a label reads as one, and by text otherwise, for any type."""
     texts = [pl.nth(i).cast(pl.String) for i in range(values.width)]
     keys = [key for text in texts for key in (text.cast(pl.Float64, strict=False), text)]
     return values.sort(keys, nulls_last=True)
