@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 from qbound.core.display import Displayed, page_of
 from qbound.core.policy import Policy
-from qbound.results.archive import Contents
+from qbound.results.archive import Contents, plain
 from qbound.results.folder import write_folder
 
 
@@ -31,7 +31,13 @@ class Saved(Displayed, ABC):
 
     def save(self, path: str | Path) -> None:
         """Write the result, policy.csv and report.html into the folder `path`."""
-        write_folder(Path(path), self.kind, self._contents(), self.policy, page_of(self))
+        folder = Path(path).expanduser()
+        write_folder(folder, self.kind, self._contents(), self.policy, page_of(self))
 
     def __repr__(self) -> str:
         return str(self)
+
+
+def as_json(entries: dict[str, Any]) -> dict[str, Any]:
+    """`entries` in plain Python types, with null for a number that is not finite."""
+    return {key: plain(value, lambda _: None) for key, value in entries.items()}

@@ -1,17 +1,22 @@
 """What `fit` and `evaluate` return."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, Self
 
 import polars as pl
 
 from qbound.core.errors import Caveat
 from qbound.core.interval import Interval
 from qbound.core.policy import Policy
-from qbound.results.base import Saved
+from qbound.results.archive import Contents, pack_policy, unpack_policy
+from qbound.results.base import Saved, as_json
+from qbound.results.summary import Summary
 
 Verdict = Literal["improves", "inconclusive", "worse", "untested"]
+
+INTERVALS = ("value", "logged_value", "improvement")
+FIGURES = ("floor", "unsupported", "episodes_needed")
 
 
 @dataclass(frozen=True)
@@ -75,3 +80,50 @@ class Result(Saved):
         pair's share of the width of the improvement's interval.
         """
         return self._evidence
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        intervals: dict[str, Interval | None] = {name: getattr(self, name) for name in INTERVALS}
+        return as_json(
+            {
+                "verdict": self.verdict,
+                **{name: interval and interval.to_dict() for name, interval in intervals.items()},
+                **{name: getattr(self, name) for name in FIGURES},
+                "warnings": [asdict(warning) for warning in self.warnings],
+                **asdict(self._facts),
+                "settings": self.settings,
+            }
+        )
+
+    def __str__(self) -> str:
+        return str(Summary(self))
+
+    def _contents(self) -> Contents:
+        intervals: dict[str, Interval | None] = {name: getattr(self, name) for name in INTERVALS}
+        fields = {
+            "verdict": self.verdict,
+            **{name: interval and asdict(interval) for name, interval in intervals.items()},
+            **{name: getattr(self, name) for name in FIGURES},
+            "warnings": [asdict(warning) for warning in self.warnings],
+            "facts": asdict(self._facts),
+            "settings": self.settings,
+        }
+        tables = {"pairs": self._pairs, "changes": self._changes, "data_needed": self._evidence}
+        return Contents(fields, tables) | pack_policy(self.policy)
+
+    @classmethod
+    def _restore(cls, contents: Contents) -> Self:
+        fields, tables = contents.fields, contents.tables
+        ranges = {name: tuple(fields["facts"][name]) for name in ("reward_range", "return_range")}
+        return cls(
+            policy=unpack_policy(contents),
+            verdict=fields["verdict"],
+            **{name: fields[name] and Interval(**fields[name]) for name in INTERVALS},
+            **{name: fields[name] for name in FIGURES},
+            warnings=tuple(Caveat(**warning) for warning in fields["warnings"]),
+            settings=fields["settings"],
+            _facts=Facts(**fields["facts"] | ranges),
+            _pairs=tables["pairs"],
+            _changes=tables["changes"],
+            _evidence=tables["data_needed"],
+        )

@@ -1,0 +1,57 @@
+"""Opening a saved result."""
+
+from pathlib import Path
+from typing import Any
+
+from qbound.core.errors import InputError
+from qbound.core.policy import Policy
+from qbound.core.text import printable
+from qbound.results.archive import newer, read_archive, refusing_damage, unpack_policy
+from qbound.results.base import Saved
+from qbound.results.folder import POLICY, RESULT, is_unedited
+from qbound.results.result import Result
+
+KINDS: tuple[type[Saved], ...] = (Result,)
+
+
+def load(path: str | Path) -> Any:
+    """The result that `save`, or `--out`, put into the folder `path`, as its own class."""
+    file = result_file(path)
+    kind, contents = read_archive(file)
+    for candidate in KINDS:
+        if candidate.kind == kind:
+            with refusing_damage(file):
+                return candidate._restore(contents)
+    raise newer(file, f"a result of the kind '{kind}'")
+
+
+def saved_policy(path: str | Path) -> Policy | None:
+    """The policy of a result's folder, its result file or its unedited policy.csv; else None.
+
+    Unlike the CSV file, the saved policy knows the episodes that it learned from.
+    """
+    path = Path(path).expanduser()
+    if not (path.is_dir() or path.suffix == Path(RESULT).suffix or _is_our_policy(path)):
+        return None
+    file = result_file(path.parent if path.name == POLICY else path)
+    with refusing_damage(file):
+        return unpack_policy(read_archive(file)[1])
+
+
+def result_file(path: str | Path) -> Path:
+    """The result file in a folder, or `path` itself where it is a file."""
+    path = Path(path).expanduser()
+    file = path / RESULT if path.is_dir() else path
+    if not file.is_file():
+        raise InputError(
+            f"There is no saved result at {printable(str(path))}. "
+            "Give a folder that was written by --out or by save()."
+        )
+    return file
+
+
+def _is_our_policy(path: Path) -> bool:
+    try:
+        return path.name == POLICY and is_unedited(path)
+    except (InputError, OSError):  # no readable result lies beside it, so it stands by itself
+        return False

@@ -1,0 +1,247 @@
+"""A result of `fit` or `evaluate` in plain words. The terminal and the report share them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qbound.core.interval import Interval
+from qbound.core.text import listing, plural
+from qbound.results.wording import Digits, Table, label, level_of, paragraph, percent, roughly
+
+if TYPE_CHECKING:
+    from qbound.results.result import Result
+
+ROWS_SHOWN = 5
+
+UNTESTABLE = (
+    "No test can check that whatever drove both the decisions and their outcomes is in the state. "
+    "If those who decided knew more than the state records, these figures can mislead."
+)
+STARTS = {
+    "first": "from the first state of an episode",
+    "all": "from a logged state, picked as often as the log has it",
+    "given": "from the start states that were given",
+}
+# The warnings under which an interval above zero proves nothing.
+DOUBTS = {
+    "not-markov": "the state leaves out something that matters",
+    "coarse-bins": "the bins are coarse enough to fake a gain",
+    "in-sample": "the policy was tested on rows that it learned from",
+}
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Each method gives one sentence or table; an empty string where there is nothing to say."""
+
+    result: "Result"
+
+    @cached_property
+    def rival(self) -> str:
+        """What the improvement is measured against."""
+        return "the baseline policy" if self.result.settings.get("baseline") else "current practice"
+
+    @cached_property
+    def state_names(self) -> list[str]:
+        """The user's names for the state columns."""
+        return [label(name) for name in self.result.policy.pairs.states.names]
+
+    @cached_property
+    def intervals(self) -> dict[str, Interval]:
+        """The three intervals by their titles; none where the policy is untested."""
+        result = self.result
+        gain = "Gain over the baseline" if result.settings.get("baseline") else "Gain"
+        titled = {"Policy": result.value, "Current practice": result.logged_value}
+        return {title: i for title, i in (titled | {gain: result.improvement}).items() if i}
+
+    @cached_property
+    def digits(self) -> Digits:
+        """How precisely values are shown."""
+        return Digits.of(*self.intervals.values())
+
+    @cached_property
+    def doubts(self) -> list[str]:
+        """What keeps a gain from being believed."""
+        codes = {warning.code for warning in self.result.warnings}
+        return [doubt for code, doubt in DOUBTS.items() if code in codes]
+
+    def headline(self) -> str:
+        """The verdict as a sentence."""
+        verdict, gain = self.result.verdict, self.result.improvement
+        if gain is None:
+            return "The policy has not been tested."
+        if verdict != "inconclusive":
+            return (
+                f"The policy is {'better' if verdict == 'improves' else 'worse'} than {self.rival}."
+            )
+        if gain.lower == gain.upper == 0:
+            return f"The policy does the same as {self.rival}."
+        if gain.lower > 0 or gain.upper < 0:
+            looks = "better" if gain.lower > 0 else "worse"
+            return f"The policy looks {looks} than {self.rival}, but that cannot be trusted."
+        return f"The log does not show whether the policy is better than {self.rival}."
+
+    def reason(self) -> str:
+        """Why the verdict is what it is."""
+        gain = self.result.improvement
+        if gain is None:
+            return (
+                "It learned from every row, so none was left to test it on. "
+                "Hold some out to get intervals and a verdict."
+            )
+        if gain.lower == gain.upper == 0:
+            return "The two do not differ in any state that they reach."
+        if gain.lower <= 0 <= gain.upper:
+            return f"The {level_of(gain)} interval for the gain includes zero."
+        side = "above" if gain.lower > 0 else "below"
+        clear = f"The whole {level_of(gain)} interval for the gain is {side} zero"
+        if self.result.verdict != "inconclusive":
+            return f"{clear}."
+        return f"{clear}, but {' and '.join(self.doubts) or 'see the warnings'}."
+
+    def figures(self) -> Table:
+        """The three estimates with their intervals."""
+        rows = []
+        for title, interval in self.intervals.items():
+            signed = title.startswith("Gain")
+            estimate = self.digits.number(interval.estimate, signed=signed)
+            rows.append([title, estimate, self.digits.span(interval, signed=signed)])
+        level = level_of(next(iter(self.intervals.values())))
+        return Table(["", "estimate", f"{level} interval"], rows, labels=1)
+
+    def meaning(self) -> str:
+        """What a value is."""
+        gamma, start = self.result.settings["gamma"], STARTS[self.result._facts.start]
+        if gamma == 0:
+            return f"A value is the expected reward of one decision, {start}."
+        if gamma == 1:
+            return f"A value is the expected total reward, with no discount, {start}."
+        return f"A value is the expected total reward, discounted by {gamma:g} a step, {start}."
+
+    def basis(self) -> str:
+        """What was tested, and on how much."""
+        facts = self.result._facts
+        log = (
+            f"The log has {plural(facts.rows, 'row')} in {plural(facts.episodes, 'episode')}, "
+            f"with {plural(facts.states, 'state')} and {plural(facts.actions, 'action')}."
+        )
+        if not self.intervals:
+            return log
+        tested = plural(facts.tested_rows, "row")
+        if facts.unit != "row":
+            tested += f" ({plural(facts.tested_units, facts.unit)})"
+        if self.result.settings["command"] == "fit":
+            return f"{log} The policy was tested on {tested} that it did not learn from."
+        return f"{log} The policy was tested on {tested}."
+
+    def extent(self) -> str:
+        """Where the policy changes something, and where it abstains."""
+        pairs, changed = self.result.policy.pairs, self.result.changes().height
+        if len(pairs) == 0:
+            return "The policy keeps current practice in every state."
+        where = plural(changed, "state") if changed else "no state"
+        sentence = f"The policy differs from the usual action in {where}."
+        if abstains := len(pairs.states) - len(np.unique(pairs.state)):
+            return f"{sentence} In {plural(abstains, 'state')} it abstains: current practice stays."
+        return sentence
+
+    def changes(self, most: int) -> Table:
+        """The first of the changes, with their evidence."""
+        tested = self.result.improvement is not None
+        header = [*self.state_names, "usual action", "policy", "rows (usual)", "rows (policy)"]
+        rows = [
+            self._change(row, tested)
+            for row in self.result.changes().head(most).iter_rows(named=True)
+        ]
+        return Table(header + ["gain"] * tested, rows, labels=len(self.state_names) + 2)
+
+    def _change(self, row: dict[str, Any], tested: bool) -> list[str]:
+        usual = f"{label(row['usual_action'])} ({percent(row['usual_share'])})"
+        chance = "" if row["probability"] > 1 - 1e-9 else f" ({percent(row['probability'])})"
+        visits = [f"{row[name]:,.0f}" for name in ("usual_visits", "visits")]
+        gain = "" if row["gain"] is None else self.digits.number(row["gain"], signed=True)
+        return [*self._state(row), usual, label(row["action"]) + chance, *visits, *[gain] * tested]
+
+    def data_needed(self) -> str:
+        """What would settle an inconclusive verdict."""
+        gain, needed = self.result.improvement, self.result.episodes_needed
+        if self.result.verdict != "inconclusive" or gain is None or gain.lower == gain.upper:
+            return ""
+        if self.doubts:
+            return f"More rows alone will not settle this, because {' and '.join(self.doubts)}."
+        if needed is None:
+            return "More data of the same kind is unlikely to settle this."
+        noun = "episode" if self.result._facts.unit in ("episode", "cluster") else "row"
+        return f"About {roughly(needed)} more {noun}{'s' * (needed != 1)} would likely settle this."
+
+    def lacking(self, most: int) -> Table:
+        """The first of the pairs that lack evidence."""
+        rows = [
+            [
+                *self._state(row),
+                label(row["action"]),
+                f"{row['visits']:,.0f}",
+                percent(row["uncertainty"]),
+            ]
+            for row in self.result.data_needed().head(most).iter_rows(named=True)
+        ]
+        header = [*self.state_names, "action", "tested rows", "share of the uncertainty"]
+        return Table(header, rows, labels=len(self.state_names) + 1)
+
+    def _state(self, row: dict[str, Any]) -> list[str]:
+        return [label(value) for value in list(row.values())[: len(self.state_names)]]
+
+    def notes(self) -> list[str]:
+        """What the figures rest on."""
+        notes = self._unsupported(), self._ranges(), self._floor(), UNTESTABLE
+        return [note for note in notes if note]
+
+    def _unsupported(self) -> str:
+        if not (share := self.result.unsupported) or share < 1e-9:
+            return ""
+        return (
+            f"The policy has a {percent(share)} chance of meeting an action or a state that the "
+            "tested rows do not have. The intervals allow for the worst and the best case there."
+        )
+
+    def _ranges(self) -> str:
+        facts, settings = self.result._facts, self.result.settings
+        taken = {}
+        if settings.get("reward_range") is None:
+            taken["rewards"] = facts.reward_range
+        if settings.get("return_range") is None and settings["gamma"] == 1:
+            taken["returns"] = facts.return_range
+        ranges = [f"{name} ({low:,.6g} to {high:,.6g})" for name, (low, high) in taken.items()]
+        if len(ranges) == 2:
+            return f"The ranges of {' and '.join(ranges)} were taken from the data."
+        return f"The range of {listing(ranges)} was taken from the data." if ranges else ""
+
+    def _floor(self) -> str:
+        if self.result.floor is None:
+            return ""
+        level = f"{100 * self.result.settings['level']:g}%"
+        return (
+            f"Algorithm 1's finite-sample floor: with probability {level}, "
+            f"the policy's value is at least {self.result.floor:,.4g}."
+        )
+
+    def __str__(self) -> str:
+        result = self.result
+        blocks = [f"Verdict: {result.verdict}\n{paragraph(f'{self.headline()} {self.reason()}')}"]
+        if self.intervals:
+            blocks.append(str(self.figures()))
+        blocks.append(paragraph(f"{self.meaning()} {self.basis()}"))
+        blocks += self._listed(self.extent(), "The first:", self.changes(ROWS_SHOWN))
+        if needed := self.data_needed():
+            blocks += self._listed(needed, "Evidence is most lacking for:", self.lacking(3))
+        blocks += [paragraph(f"Warning ({w.code}): {w.message}") for w in result.warnings]
+        blocks.append("\n".join(paragraph(note, "- ") for note in self.notes()))
+        return "\n\n".join(blocks)
+
+    @staticmethod
+    def _listed(sentence: str, lead: str, table: Table) -> list[str]:
+        return (
+            [paragraph(f"{sentence} {lead}"), str(table)] if table.rows else [paragraph(sentence)]
+        )

@@ -1,0 +1,100 @@
+"""Numbers, labels and tables, as a summary or a report shows them."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from qbound.core.interval import Interval
+from qbound.core.text import shorten
+
+WIDTH = 88
+
+
+@dataclass(frozen=True)
+class Digits:
+    """One number of decimals for figures that are read side by side."""
+
+    decimals: int
+
+    @classmethod
+    def of(cls, *intervals: Interval) -> "Digits":
+        """Two digits of the narrowest interval's width, or else three of the largest estimate."""
+        size = max((abs(i.estimate) for i in intervals if math.isfinite(i.estimate)), default=0)
+        widths = [i.upper - i.lower for i in intervals]
+        least = min((w for w in widths if 1e-9 * size < w < math.inf), default=size / 10 or 0.1)
+        return cls(max(0, 1 - math.floor(math.log10(min(least, size or least)))))
+
+    def number(self, value: float, *, signed: bool = False) -> str:
+        """`value`, with more decimals where it would otherwise be shown as zero."""
+        sign = "+" if signed and value != 0 else ""
+        if not math.isfinite(value):
+            return "unknown" if math.isnan(value) else f"{value:+}".replace("inf", "∞")
+        hidden = 0 < abs(value) < 0.5 * 10**-self.decimals
+        if hidden or self.decimals > 8 or abs(value) >= 1e13:
+            return f"{value:{sign}.{1 if hidden else 4}g}"
+        return f"{value:{sign}z,.{self.decimals}f}"
+
+    def span(self, interval: Interval, *, signed: bool = False) -> str:
+        """An interval's two ends, in words where the data cannot bound one."""
+        lower, upper = (self.number(end, signed=signed) for end in (interval.lower, interval.upper))
+        if math.isfinite(interval.lower):
+            return f"{lower} to {upper}" if math.isfinite(interval.upper) else f"at least {lower}"
+        return f"at most {upper}" if math.isfinite(interval.upper) else "unbounded"
+
+
+def percent(share: float) -> str:
+    """A share in whole percent, never rounded to none or all."""
+    if 0 < share < 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
+
+
+def level_of(interval: Interval) -> str:
+    """'95%', '99.9%'."""
+    return f"{100 * interval.level:g}%"
+
+
+def roughly(count: int) -> str:
+    """A count rounded up to two digits."""
+    step = 10 ** max(0, len(str(count)) - 2)
+    return f"{-(-count // step) * step:,}"
+
+
+def label(value: Any, width: int = 40) -> str:
+    """A user's label as short and printable text, spelled as in the tables that we write."""
+    return shorten(str(value).lower() if isinstance(value, bool) else str(value), width)
+
+
+def paragraph(text: str, bullet: str = "") -> str:
+    """Text wrapped for a terminal."""
+    return textwrap.fill(
+        text,
+        WIDTH,
+        initial_indent=bullet,
+        subsequent_indent=" " * len(bullet),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+@dataclass(frozen=True)
+class Table:
+    """A few rows of text. The first `labels` columns are names, and the others are figures."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    labels: int
+
+    def __str__(self) -> str:
+        lines = [self.header, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "\n".join(self._line(cells, widths) for cells in lines)
+
+    def _line(self, cells: Sequence[str], widths: Sequence[int]) -> str:
+        padded = (
+            cell.ljust(width) if i < self.labels else cell.rjust(width)
+            for i, (cell, width) in enumerate(zip(cells, widths, strict=True))
+        )
+        return ("  " + "   ".join(padded)).rstrip()
