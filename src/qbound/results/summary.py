@@ -233,7 +233,7 @@ class Summary:
         if self.intervals:
             blocks.append(str(self.figures()))
         blocks.append(paragraph(f"{self.meaning()} {self.basis()}"))
-        blocks += self._listed(self.extent(), "The first:", self.changes(ROWS_SHOWN))
+        blocks += self._listed(self.extent(), "The main changes:", self.changes(ROWS_SHOWN))
         if needed := self.data_needed():
             blocks += self._listed(needed, "Evidence is most lacking for:", self.lacking(3))
         blocks += [paragraph(f"Warning ({w.code}): {w.message}") for w in result.warnings]

@@ -1,0 +1,31 @@
+"""Which view presents which object."""
+
+from qbound.core.display import Displayed
+from qbound.core.policy import Policy
+from qbound.report.picture import Picture
+from qbound.report.result_view import ResultView
+from qbound.results.result import Result
+
+
+class PolicyView:
+    """A `Policy` by itself."""
+
+    template = "policy.html"
+    charts = ()
+
+    def __init__(self, policy: Policy) -> None:
+        self.title = repr(policy)
+        self.picture = Picture.of({"Policy": policy})
+
+
+View = ResultView | PolicyView
+
+
+def view_of(shown: Displayed) -> View:
+    """The view for a result or a policy."""
+    match shown:
+        case Result():
+            return ResultView(shown)
+        case Policy():
+            return PolicyView(shown)
+    raise TypeError(f"A {type(shown).__name__} has no view.")
