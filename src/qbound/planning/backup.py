@@ -14,13 +14,14 @@ def backup(mdp: MDP, values: Floats) -> Floats:
 
 def targets(mdp: MDP, values: Floats) -> Floats:
     """r + γV(s′) for each outcome."""
-    successor = mdp.outcomes.successor
-    return mdp.outcomes.reward + mdp.gamma * np.where(successor >= 0, values[successor.clip(0)], 0)
+    futures = np.append(mdp.gamma * values, 0)  # the last entry serves every ending
+    target: Floats = mdp.outcomes.reward + futures[np.maximum(mdp.outcomes.successor, -1)]
+    return target
 
 
 def noise_variance(mdp: MDP, values: Floats) -> Floats:
     """Var(Z): the variance of r + γV(s′) as a whole, for each pair."""
     outcomes = mdp.outcomes
-    target = targets(mdp, values)
-    surprise = target - outcomes.expect(target)[outcomes.pair]
+    surprise = targets(mdp, values)
+    surprise -= outcomes.spread(outcomes.expect(surprise))
     return outcomes.expect(surprise**2 + outcomes.reward_variance)

@@ -5,35 +5,36 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lu_factor, lu_solve
-from scipy.sparse.csgraph import breadth_first_order
+from scipy.sparse.csgraph import dijkstra
 from scipy.sparse.linalg import SuperLU, bicgstab, splu
 
-from qbound.core.arrays import Floats, Mask
+from qbound.core.arrays import Floats, Mask, offsets_of
 from qbound.core.mdp import MDP
 
 DENSE_STATES = 400  # up to here a dense factorisation is the fastest
+DENSE_STATES_FOR_MANY = 2_000  # likewise, where many columns share it
 KRYLOV_STEPS = 300
-TOLERANCE = 1e-12
+TOLERANCE = 1e-14
 
 
 def policy_step(mdp: MDP, probability: Floats) -> sp.csr_array:
     """P_π, states × states, for the policy that takes each pair with that probability."""
-    taken = np.flatnonzero(probability)
-    shape = len(mdp.pairs.states), len(mdp.pairs)
-    chooser = sp.csr_array((probability[taken], (mdp.pairs.state[taken], taken)), shape=shape)
-    return sp.csr_array(chooser @ mdp.transitions)
+    taken, size = np.flatnonzero(probability), len(mdp.pairs.states)
+    rows = probability[taken], taken, offsets_of(mdp.pairs.state[taken], size)
+    return sp.csr_array(rows, shape=(size, len(mdp.pairs))) @ mdp.transitions
+
+
+def leading_to(step: sp.csr_array, goals: Mask) -> Mask:
+    """The states from which the chain can reach one of `goals`, themselves included."""
+    backwards = sp.csr_array(step.T, copy=True)
+    backwards.eliminate_zeros()
+    distance = dijkstra(backwards, indices=np.flatnonzero(goals), unweighted=True, min_only=True)
+    return np.isfinite(distance)
 
 
 def trapped(step: sp.csr_array) -> Mask:
     """The states from which the chain can never end."""
-    size = step.shape[0]
-    exits = sp.csr_array((step.sum(axis=1) < 1 - 1e-12).astype(np.float64)[None, :])
-    backwards = sp.csr_array(sp.vstack([step.T, exits]))
-    backwards.eliminate_zeros()
-    backwards.resize((size + 1, size + 1))
-    stuck = np.ones(size + 1, np.bool_)
-    stuck[breadth_first_order(backwards, size, return_predecessors=False)] = False
-    return stuck[:size]
+    return ~leading_to(step, step.sum(axis=1) < 1 - 1e-12)
 
 
 class Resolvent:
@@ -44,7 +45,7 @@ class Resolvent:
     """
 
     def __init__(self, step: sp.csr_array, gamma: float) -> None:
-        self._system = sp.csr_array(sp.eye_array(step.shape[0], format="csr") - gamma * step)
+        self._step, self._gamma, self._size = step, gamma, step.shape[0]
         self._factors: SuperLU | None = None
 
     def values(self, reward: Floats) -> Floats:
@@ -56,11 +57,18 @@ class Resolvent:
         return self._solve(start, transposed=True)
 
     @cached_property
+    def _system(self) -> sp.csr_array:
+        return sp.csr_array(sp.eye_array(self._size, format="csr") - self._gamma * self._step)
+
+    @cached_property
     def _dense_factors(self) -> tuple[Floats, np.typing.NDArray[np.int32]]:
-        return lu_factor(self._system.toarray(), check_finite=False)
+        return lu_factor(
+            np.eye(self._size) - self._gamma * self._step.toarray(), check_finite=False
+        )
 
     def _solve(self, right: Floats, transposed: bool) -> Floats:
-        if self._system.shape[0] <= DENSE_STATES:
+        columns = 1 if right.ndim == 1 else right.shape[1]
+        if self._size <= (DENSE_STATES if columns < 64 else DENSE_STATES_FOR_MANY):
             return lu_solve(self._dense_factors, right, int(transposed), check_finite=False)
         if right.ndim == 2:
             return np.column_stack([self._solve(column, transposed) for column in right.T])
@@ -82,4 +90,4 @@ def _iterate(system: sp.csr_array | sp.csc_array, right: Floats) -> Floats | Non
     with np.errstate(all="ignore"):
         solution, _ = bicgstab(system, right / scale, guess, rtol=TOLERANCE, maxiter=KRYLOV_STEPS)
         error = np.abs(system @ solution - right / scale).max()
-    return solution * scale if error <= 1e-9 else None
+    return solution * scale if error <= min(1e-11 * np.abs(solution).max(), 1e-8) else None

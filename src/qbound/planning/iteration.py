@@ -1,0 +1,120 @@
+"""Modified policy iteration, compiled, with bounds that prove when it is done."""
+
+import numpy as np
+
+from qbound.core.arrays import Floats, Ints, Mask
+from qbound.core.compiled import kernel
+from qbound.core.mdp import MDP
+
+ACCURACY = 1e-13  # as a share of the largest value
+MOST_SWEEPS = 40  # under one policy
+PAD = 2  # values are stored after this many zeros, which the negative successors index
+
+Rows = tuple[Ints, Ints, Floats, Floats]  # offsets, successor, probability; the reward of a row
+
+
+def iterate(mdp: MDP, guess: Floats, passes: int) -> tuple[Floats, Floats, Mask, bool]:
+    """Q, V and the greedy pairs after at most `passes` backups, and whether they are optimal."""
+    outcomes = mdp.outcomes
+    offsets = outcomes.offsets.astype(np.int64, copy=False)
+    successor = outcomes.successor.astype(np.int32, copy=False)
+    rows = offsets, successor, outcomes.probability, mdp.mean_reward
+    values, q = np.concatenate([np.zeros(PAD), guess]), np.empty(len(mdp.pairs))
+    best = np.empty(len(guess), np.int64)
+    leaks = bool(successor.min(initial=0) < 0)
+    proven = _iterate(rows, mdp.pairs.offsets, mdp.gamma, leaks, passes, values, q, best)
+    chosen = np.zeros(len(q), np.bool_)
+    chosen[best[best >= 0]] = True
+    return q, np.append(q, 0)[best], chosen, proven
+
+
+@kernel
+def _iterate(
+    rows: Rows,
+    offsets: Ints,
+    gamma: float,
+    leaks: bool,
+    passes: int,
+    values: Floats,
+    q: Floats,
+    best: Ints,
+) -> bool:
+    leaks = leaks or (offsets[1:] == offsets[:-1]).any() or (rows[0][1:] == rows[0][:-1]).any()
+    backed = np.empty(len(best))
+    for done in range(passes):
+        _back_up(rows, gamma, values, q)
+        _choose(offsets, q, best, backed)
+        residual, scale = _advance(values, backed, gamma, leaks)
+        if residual * gamma <= ACCURACY * (1 - gamma) * scale:
+            _back_up(rows, gamma, values, q)
+            _choose(offsets, q, best, backed)
+            return True
+        if done < passes - 1:
+            _follow(
+                _rows_of(rows, best), gamma, leaks, values, residual * min(0.1, residual / scale)
+            )
+    return False
+
+
+@kernel
+def _follow(rows: Rows, gamma: float, leaks: bool, values: Floats, enough: float) -> None:
+    """Sweep under one policy until the residual is small `enough`, or as small as it gets."""
+    backed = np.empty(len(values) - PAD)
+    for _ in range(MOST_SWEEPS):
+        _back_up(rows, gamma, values, backed)
+        residual, scale = _advance(values, backed, gamma, leaks)
+        if residual <= max(enough, scale * max(ACCURACY * (1 - gamma) / 4, 4e-16)):
+            return
+
+
+@kernel
+def _advance(values: Floats, backed: Floats, gamma: float, leaks: bool) -> tuple[float, float]:
+    """Move V to its backup TV. Returns the span of TV − V and the largest value.
+
+    By MacQueen's bounds the fixed point lies between TV + γ/(1−γ)·min(TV − V) and the same with the
+    max. V moves on to the nearer bound. Where episodes can end, their change of 0 takes part.
+    """
+    low, high, scale = (0.0, 0.0, 0.0) if leaks else (np.inf, -np.inf, 0.0)
+    for s in range(len(backed)):
+        change = backed[s] - values[PAD + s]
+        low, high = min(low, change), max(high, change)
+    shift = min(max(0.0, low), high) * gamma / (1 - gamma)
+    for s in range(len(backed)):
+        values[PAD + s] = backed[s] + shift
+        scale = max(scale, abs(backed[s] + shift))
+    return high - low, scale
+
+
+@kernel
+def _back_up(rows: Rows, gamma: float, values: Floats, out: Floats) -> None:
+    offsets, successor, probability, reward = rows
+    for row in range(len(out)):
+        future = 0.0
+        for o in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            future += probability[o] * values[np.uint64(successor[o] + PAD)]
+        out[row] = reward[row] + gamma * future
+
+
+@kernel
+def _choose(offsets: Ints, q: Floats, best: Ints, top: Floats) -> None:
+    for s in range(len(best)):
+        choice, value = -1, -np.inf
+        for p in range(offsets[s], offsets[s + 1]):
+            choice, value = (p, q[p]) if q[p] > value else (choice, value)
+        best[s], top[s] = choice, value if choice >= 0 else 0.0
+
+
+@kernel
+def _rows_of(rows: Rows, best: Ints) -> Rows:
+    """The chosen rows side by side, so that sweeps over them stay in the cache."""
+    offsets, successor, probability, reward = rows
+    bounds, paid = np.zeros(len(best) + 1, np.int64), np.zeros(len(best))
+    for s, p in enumerate(best):
+        bounds[s + 1] = bounds[s] + (offsets[p + 1] - offsets[p] if p >= 0 else 0)
+        paid[s] = reward[p] if p >= 0 else 0.0
+    there, chance = np.empty(bounds[-1], np.int32), np.empty(bounds[-1])
+    for s, p in enumerate(best):
+        for k in range(bounds[s + 1] - bounds[s]):
+            to, of = np.uint64(bounds[s] + k), np.uint64(offsets[p] + k)
+            there[to], chance[to] = successor[of], probability[of]
+    return bounds, there, chance, paid

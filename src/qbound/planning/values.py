@@ -1,0 +1,39 @@
+"""The exact value of a policy."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from qbound.core.arrays import Floats, Mask
+from qbound.core.errors import InputError
+from qbound.core.mdp import MDP
+from qbound.planning.chain import Resolvent, leading_to, policy_step, trapped
+
+
+class EndlessError(InputError):
+    """At γ = 1, a total reward does not exist because the episodes do not end."""
+
+
+def policy_values(mdp: MDP, probability: Floats) -> Floats:
+    """V^π = (I − γP_π)⁻¹ r_π, for the policy that takes each pair with that probability."""
+    return resolvent_of(mdp, probability).values(mdp.pairs.total(probability * mdp.mean_reward))
+
+
+def resolvent_of(mdp: MDP, probability: Floats) -> Resolvent:
+    """(I − γP_π)⁻¹. At γ = 1, a state from which nothing more is ever paid counts as an end."""
+    step = policy_step(mdp, probability)
+    if mdp.gamma == 1 and (stuck := trapped(step)).any():
+        pays = mdp.pairs.total(probability * np.abs(mdp.mean_reward)) > 0
+        idle = stuck & ~leading_to(step, pays)
+        step = sp.csr_array(sp.diags_array(1.0 - idle) @ step)
+        refuse_endless(mdp, trapped(step), "a policy collects rewards for ever")
+    return Resolvent(step, mdp.gamma)
+
+
+def refuse_endless(mdp: MDP, states: Mask, trouble: str) -> None:
+    """Raise if there are any `states`, from which no total reward exists."""
+    if states.any():
+        raise EndlessError(
+            f"gamma=1 needs episodes that end, but {trouble} from these states: "
+            f"{mdp.pairs.states.describe_some(np.flatnonzero(states))}. "
+            "Give a gamma below 1, or mark the states that end an episode as terminal."
+        )

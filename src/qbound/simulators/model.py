@@ -1,0 +1,30 @@
+"""The two kinds of model, and the checks that a call got the right one."""
+
+from typing import Any
+
+from qbound.core.errors import InputError
+from qbound.core.mdp import MDP
+from qbound.simulators.simulator import Simulator
+
+Model = MDP | Simulator
+
+
+def check_model(model: Any) -> Model:
+    """`model`, if it can be sampled."""
+    if not isinstance(model, Model):
+        raise InputError(
+            f"The model is a {type(model).__name__}; give an MDP (from MDP.from_arrays, from_table "
+            "or from_gymnasium, or from qbound.problems) or a Simulator."
+        )
+    return model
+
+
+def check_known(model: Any, command: str) -> MDP:
+    """`model`, if its probabilities are known."""
+    known = check_model(model)
+    if isinstance(known, Simulator):
+        raise InputError(
+            f"{command} needs the transition probabilities, which a Simulator does not tell. "
+            "Use estimate."
+        )
+    return known

@@ -1,0 +1,116 @@
+"""A user's policy, laid over the pairs of a model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from qbound.core.arrays import Floats, Mask, ratio
+from qbound.core.errors import InputError
+from qbound.core.mdp import MDP
+from qbound.core.models.names import SUM_TOLERANCE, numbers, plain
+from qbound.core.pairs import Pairs
+from qbound.core.policy import Choice
+from qbound.logs.policies import read_policy
+from qbound.planning.chain import leading_to, policy_step
+from qbound.results.load import saved_policy
+from qbound.simulators.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Behaviour:
+    """The probability of each pair. It is uniform in the states that were left `undecided`."""
+
+    pairs: Pairs
+    probability: Floats
+    undecided: Mask
+
+    def check_decides(self, reached: Mask) -> None:
+        """Refuse a policy that gets to a state where it abstains: a model has no practice."""
+        if len(states := np.flatnonzero(reached & self.undecided)):
+            raise InputError(
+                "The policy reaches states where it has no action: "
+                f"{self.pairs.states.describe_some(states)}. Add rows for them, or give the policy "
+                "that acts there as fallback."
+            )
+
+
+def behaviour_of(model: Model, policy: Any, fallback: Any = None) -> Behaviour:
+    """`policy`, with `fallback` where it abstains. No policy at all is the uniformly random one."""
+    pairs = model.pairs
+    probability = ratio(np.ones(len(pairs)), np.diff(pairs.offsets)[pairs.state])
+    undecided = _has_choice(model) & (policy is not None)
+    for source in (fallback, policy):
+        if source is not None:
+            choice = _choice(source, pairs)
+            probability = np.where(choice.decided[pairs.state], choice.probability, probability)
+            undecided &= ~choice.decided
+    return Behaviour(pairs, probability, undecided)
+
+
+def complete_behaviour(mdp: MDP, policy: Any, fallback: Any = None) -> Floats:
+    """The probability of each pair under a policy that decides wherever it can get to."""
+    behaviour = behaviour_of(mdp, policy, fallback)
+    if behaviour.undecided.any():
+        backwards = sp.csr_array(policy_step(mdp, behaviour.probability).T)
+        behaviour.check_decides(leading_to(backwards, mdp.start > 0))
+    return behaviour.probability
+
+
+def _has_choice(model: Model) -> Mask:
+    """Leaves out the states with one action, and terminal ones, where nothing is left to gain."""
+    several: Mask = np.diff(model.pairs.offsets) > 1
+    if not isinstance(model, MDP):
+        return several
+    matters = model.outcomes.expect(1.0 * (model.outcomes.successor >= 0)) + abs(model.mean_reward)
+    return several & (model.pairs.total(matters) > 0)
+
+
+def _choice(source: Any, pairs: Pairs) -> Choice:
+    if isinstance(source, np.ndarray | list):
+        choice = _from_array(numbers("The policy", source), pairs)
+    else:
+        policy = read_policy(_readable(source), pairs.states.names)
+        choice = policy.on(pairs)
+        if len(policy.pairs) and not choice.decided.any():
+            raise InputError(
+                "None of the policy's states is in the model, whose states are "
+                f"{pairs.states.describe_some(np.arange(len(pairs.states)))}."
+            )
+    if len(states := np.flatnonzero(choice.elsewhere > 0)):
+        offered = pairs.action[pairs.state == states[0]]
+        raise InputError(
+            f"In state {pairs.states.describe(states[0])} the policy takes an action that the "
+            f"model does not offer. The actions there are: {pairs.actions.describe_some(offered)}."
+        )
+    return choice
+
+
+def _readable(source: Any) -> Any:
+    """A saved result's policy, and a dict with its labels spelled as the model's tables do."""
+    if isinstance(source, str | PathLike):
+        return saved_policy(Path(source)) or source
+    if isinstance(source, Mapping):
+        return {
+            plain(state): _readable(choice) if isinstance(choice, Mapping) else plain(choice)
+            for state, choice in source.items()
+        }
+    return source
+
+
+def _from_array(table: Floats, pairs: Pairs) -> Choice:
+    shape = len(pairs.states), len(pairs.actions)
+    totals = table.sum(axis=-1)
+    whole = (abs(totals - 1) <= SUM_TOLERANCE) | (totals == 0)
+    if table.shape != shape or not ((table >= 0).all() and whole.all()):
+        raise InputError(
+            f"A policy given as an array must have the shape {list(shape)}, with the probabilities "
+            "of the actions in each row. To name one action a state, give a dict."
+        )
+    taken = table[pairs.state, pairs.action]
+    elsewhere = np.where(totals - pairs.total(taken) > 1e-12, 1.0, 0.0)
+    return Choice(ratio(taken, totals[pairs.state]), elsewhere, totals > 0)
