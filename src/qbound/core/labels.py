@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from qbound.core.arrays import Ints
+from qbound.core.bins import lower_end
 from qbound.core.text import listing, shorten
 
 UNKNOWN = -1
@@ -75,7 +76,11 @@ def text_of(values: pl.DataFrame) -> pl.Series:
 
 
 def in_reading_order(values: pl.DataFrame) -> pl.DataFrame:
-    """Rows sorted by number where a label reads as one, and by text otherwise, for any type."""
+    """Rows sorted by number where a label reads as one or as a range, and by text otherwise."""
     texts = [pl.nth(i).cast(pl.String) for i in range(values.width)]
-    keys = [key for text in texts for key in (text.cast(pl.Float64, strict=False), text)]
+    keys = [key for text in texts for key in (_number_in(text), text)]
     return values.sort(keys, nulls_last=True)
+
+
+def _number_in(text: pl.Expr) -> pl.Expr:
+    return pl.coalesce(text.cast(pl.Float64, strict=False), lower_end(text))

@@ -1,0 +1,87 @@
+"""Cutting a measurement into ranges, whose labels spell their edges exactly."""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from qbound.core.arrays import Floats, Ints
+
+WHOLE_RANGE = "all values"
+_NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
+_RANGE = rf"^(?:>= (?<from>{_NUMBER})|(?:(?<low>{_NUMBER}) to )?< (?<high>{_NUMBER}))$"
+_SLACK = 0.05  # the part of a bin's share by which an edge may move to get a shorter spelling
+
+
+def quantile_edges(values: Floats, count: int, weights: Floats | None = None) -> tuple[float, ...]:
+    """Round edges that cut `values` into `count` bins of nearly equal size, or fewer where tied."""
+    if weights is None:
+        distinct, sizes = np.unique(values, return_counts=True)
+    else:
+        distinct, which = np.unique(values, return_inverse=True)
+        sizes = np.bincount(which, weights)
+    if len(distinct) <= count:
+        return tuple(_roundest(low, high) for low, high in pairwise(distinct.tolist()))
+    below = np.cumsum(sizes)[:-1] * (count / sizes.sum())  # bins' worth of rows under each gap
+    gaps = {_gaps_near(below, target) for target in range(1, count)}
+    return tuple(sorted({_roundest(distinct[first], distinct[last + 1]) for first, last in gaps}))
+
+
+def bin_of(values: Floats, edges: Sequence[float]) -> Ints:
+    """The number of each value's bin. A bin holds its lower edge."""
+    return np.searchsorted(np.asarray(edges, np.float64), values, side="right")
+
+
+def range_labels(edges: Sequence[float]) -> list[str]:
+    """The label of each bin: '< 40', '40 to < 60', '>= 60'."""
+    spelled = [repr(float(edge) + 0.0).removesuffix(".0") for edge in edges]
+    if not spelled:
+        return [WHOLE_RANGE]
+    inner = [f"{low} to < {high}" for low, high in pairwise(spelled)]
+    return [f"< {spelled[0]}", *inner, f">= {spelled[-1]}"]
+
+
+def binned(values: Floats | pl.Series, edges: Sequence[float]) -> pl.Series:
+    """The range label of each value, and null for a missing one."""
+    numbers = pl.Series(values).cast(pl.Float64)
+    labels = pl.Series(numbers.name, range_labels(edges))[bin_of(numbers.to_numpy(), edges)]
+    return labels.set(numbers.fill_nan(None).is_null(), None)
+
+
+def edges_of(labels: Iterable[str] | pl.Series) -> tuple[float, ...] | None:
+    """The edges that `labels` spell, or None unless all are bins of one cut. Bins may be absent."""
+    texts = pl.Series(labels if isinstance(labels, pl.Series) else list(labels))
+    texts = texts.cast(pl.String).drop_nulls().unique()
+    ends = texts.str.extract_groups(_RANGE).struct.unnest().cast(pl.Float64)
+    edges = tuple(pl.concat(ends.get_columns()).drop_nulls().unique().sort())
+    return edges if len(texts) and texts.is_in(range_labels(edges)).all() else None
+
+
+def lower_end(label: pl.Expr) -> pl.Expr:
+    """Where a range label's bin begins, and null for any other text."""
+    ends = label.str.extract_groups(_RANGE).struct
+    unbounded = pl.when(ends["high"].is_not_null()).then(pl.lit("-inf"))
+    return pl.coalesce(ends["from"], ends["low"], unbounded).cast(pl.Float64, strict=False)
+
+
+def _gaps_near(below: Floats, target: int) -> tuple[int, int]:
+    """The first and last gap between values that cut close to `target`; else the nearest one."""
+    first, stop = np.searchsorted(below, [target - _SLACK, target + _SLACK]).tolist()
+    if first < stop:
+        return first, stop - 1
+    neighbours = [gap for gap in (first - 1, first) if 0 <= gap < len(below)]
+    nearest = min(neighbours, key=lambda gap: abs(below[gap] - target))
+    return nearest, nearest
+
+
+def _roundest(low: float, high: float) -> float:
+    """A number in (low, high] with the fewest digits."""
+    low, high = float(low), float(high)
+    coarsest = -math.floor(math.log10(max(abs(low), abs(high)))) - 1
+    for digits in range(coarsest, coarsest + 17):
+        for near in (low / 2 + high / 2, high):
+            if low < (edge := round(near, digits)) <= high:
+                return edge + 0.0
+    return high

@@ -1,0 +1,103 @@
+"""A 64-bit hash of a label's text that is the same on every machine, and tables keyed by it.
+
+The hash is FNV-1a over the UTF-8 bytes, then the finaliser of SplitMix64. It decides which
+episodes are held out, so it must never change.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from qbound.core.arrays import Ints, Keys
+from qbound.core.compiled import kernel
+
+_BASIS, _PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+_FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+_MINUS, _ZERO = b"-0"
+
+
+def hashed(labels: pl.Series) -> Keys:
+    """The hash of each label's text; an empty cell counts as empty text."""
+    if labels.dtype.is_integer() and not labels.has_nulls():
+        whole = labels.cast(pl.Int64, strict=False)
+        if not whole.has_nulls():
+            return _hash_integers(whole.to_numpy())
+    text = labels.cast(pl.String).fill_null("")
+    joined = np.frombuffer(text.str.join("").cast(pl.Binary).item(), np.uint8)
+    return _hash_texts(joined, text.str.len_bytes().to_numpy())
+
+
+def combined(keys: Sequence[Keys]) -> Keys:
+    """One hash for each row of several."""
+    result = keys[0]
+    for key in keys[1:]:
+        result = _combine(result, key)
+    return result
+
+
+def looked_up(keys: Keys, known: Keys, codes: Ints, otherwise: int) -> NDArray[np.int32]:
+    """The code of each key, given the sorted keys that have one."""
+    return _look_up(keys, np.require(known, None, "CW"), codes.astype(np.int32), otherwise)
+
+
+@kernel
+def _finish(h: np.uint64) -> np.uint64:
+    h = (h ^ (h >> np.uint64(30))) * _FIRST
+    h = (h ^ (h >> np.uint64(27))) * _SECOND
+    return h ^ (h >> np.uint64(31))
+
+
+@kernel
+def _hash_texts(joined: NDArray[np.uint8], lengths: NDArray[np.uint32]) -> Keys:
+    keys, start = np.empty(len(lengths), np.uint64), 0
+    for row, length in enumerate(lengths):
+        h = _BASIS
+        for i in range(start, start + length):
+            h = (h ^ np.uint64(joined[i])) * _PRIME
+        keys[row], start = _finish(h), start + length
+    return keys
+
+
+@kernel
+def _hash_integers(values: NDArray[np.int64]) -> Keys:
+    """As `_hash_texts` on their decimal spellings."""
+    keys, digits, ten = np.empty(len(values), np.uint64), np.empty(20, np.uint64), np.uint64(10)
+    for row, value in enumerate(values):
+        if row and value == values[row - 1]:
+            keys[row] = keys[row - 1]
+            continue
+        rest, count = np.uint64(abs(value)), 0
+        while rest or not count:
+            digits[count], rest, count = rest % ten, rest // ten, count + 1
+        h = (_BASIS ^ np.uint64(_MINUS)) * _PRIME if value < 0 else _BASIS
+        for i in range(count - 1, -1, -1):
+            h = (h ^ (digits[i] + np.uint64(_ZERO))) * _PRIME
+        keys[row] = _finish(h)
+    return keys
+
+
+@kernel
+def _combine(first: Keys, second: Keys) -> Keys:
+    keys = np.empty(len(first), np.uint64)
+    for row in range(len(keys)):
+        keys[row] = _finish(first[row] * _PRIME + second[row])
+    return keys
+
+
+@kernel
+def _look_up(keys: Keys, known: Keys, codes: Ints, otherwise: int) -> NDArray[np.int32]:
+    """Hashes are uniform, so their leading bits say within a step or two where each one lies."""
+    bits = int(np.log2(len(known) + 1)) + 3
+    shift = np.uint64(64 - bits)
+    first = np.full(1 << bits, len(known), np.int32)
+    for i in range(len(known) - 1, -1, -1):
+        first[known[i] >> shift] = i
+    found = np.empty(len(keys), np.int32)
+    for row, key in enumerate(keys):
+        i = first[key >> shift]
+        while i < len(known) and known[i] < key:
+            i += 1
+        found[row] = codes[i] if i < len(known) and known[i] == key else otherwise
+    return found

@@ -1,0 +1,1 @@
+"""One file for each kind of source. All give the same `Table`."""

@@ -1,0 +1,145 @@
+"""What every source looks like once it is open: a header, and rows that come in batches."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NoReturn, Protocol
+
+import numpy as np
+import polars as pl
+
+from qbound.core.arrays import Ints
+from qbound.core.errors import InputError
+from qbound.core.text import plural, printable, shorten
+
+BATCH_ROWS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where rows come from, as a message names it."""
+
+    name: str
+    from_zero: bool = False  # rows count as in Python, and not as a spreadsheet shows them
+    semicolons: bool = False  # so its numbers are likely to have decimal commas
+
+    def __str__(self) -> str:
+        return printable(self.name)
+
+    def at(self, row: int) -> str:
+        """One of its rows."""
+        return f"{self}, row {row}" + (" (counting from 0)" if self.from_zero else "")
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """One column of a batch, which knows where each of its values came from."""
+
+    origin: Origin
+    rows: Ints
+    values: pl.Series
+
+    def head(self, count: int) -> "Cells":
+        """The first few."""
+        return Cells(self.origin, self.rows[:count], self.values.head(count))
+
+    def refuse(self, faulty: pl.Series, problem: str, remedy: str) -> NoReturn:
+        """Raise the error for the first faulty cell. `{}` in `problem` stands for its value."""
+        first, *rest = faulty.arg_true().head(1000)
+        value = shorten(str(self.values.slice(first, 1).cast(pl.String).item()))
+        others = f" (as in at least {plural(len(rest), 'more row')})" if rest else ""
+        raise InputError(
+            f"{self.origin.at(self.rows[first])}: '{shorten(self.values.name)}' "
+            f"{problem.format(value)}{others}. {remedy}"
+        )
+
+    def check(self, faulty: pl.Series, problem: str, remedy: str) -> None:
+        """Refuse the first faulty cell, if there is one."""
+        if faulty.any():
+            self.refuse(faulty, problem, remedy)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Some rows of some columns of a table."""
+
+    origin: Origin
+    rows: Ints  # the number by which a message names each row
+    columns: Mapping[int, pl.Series]  # by position in the header
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, position: int) -> Cells:
+        return Cells(self.origin, self.rows, self.columns[position])
+
+    def tidy(self) -> "Batch":
+        """With categories as text, null for every kind of empty cell, and no empty rows."""
+        columns = {position: _plain(values) for position, values in self.columns.items()}
+        if not all(values.has_nulls() for values in columns.values()):
+            return replace(self, columns=columns)
+        filled = np.any([values.is_not_null().to_numpy() for values in columns.values()], axis=0)
+        kept = {position: values.filter(filled) for position, values in columns.items()}
+        return Batch(self.origin, self.rows[filled], kept)
+
+
+class Table(Protocol):
+    """An open source. It is picklable, so that a worker can read it."""
+
+    @property
+    def origin(self) -> Origin:
+        """Its name in messages."""
+
+    @property
+    def names(self) -> Sequence[str]:
+        """Its header, in which a name may be empty or repeated."""
+
+    @property
+    def unread(self) -> int:
+        """Roughly how many of its rows are not in memory."""
+
+    def split(self) -> Sequence["Table"]:
+        """Consecutive pieces that can be read side by side."""
+
+    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        """Those columns of every row, in order."""
+
+
+@dataclass(frozen=True, eq=False)
+class HeldTable:
+    """A table whose rows are in memory."""
+
+    origin: Origin
+    names: Sequence[str]
+    held: Sequence[Batch]
+    unread: int = 0
+
+    @classmethod
+    def of(cls, origin: Origin, columns: Sequence[pl.Series], first_row: int = 0) -> "HeldTable":
+        """The table with these columns."""
+        height = len(columns[0]) if columns else 0
+        batches = [
+            Batch(
+                origin,
+                first_row + np.arange(start, min(start + BATCH_ROWS, height)),
+                {i: values.slice(start, BATCH_ROWS) for i, values in enumerate(columns)},
+            )
+            for start in range(0, height, BATCH_ROWS)
+        ]
+        return cls(origin, [values.name for values in columns], batches)
+
+    def split(self) -> Sequence[Table]:
+        return [replace(self, held=[batch]) for batch in self.held]
+
+    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        for batch in self.held:
+            yield replace(batch, columns={i: batch.columns[i] for i in positions})
+
+
+def _plain(values: pl.Series) -> pl.Series:
+    if values.dtype in (pl.Categorical, pl.Enum, pl.Null):
+        values = values.cast(pl.String)
+    if values.dtype.is_float():
+        return values.fill_nan(None)
+    if values.dtype == pl.String:
+        return values.str.strip_chars().replace("", None)
+    return values

@@ -1,0 +1,50 @@
+"""Opening a text file, gzipped or not."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+from qbound.core.errors import InputError
+from qbound.logs.formats.table import Origin
+
+_BYTES_A_ROW = 32
+_GZIP_RATIO = 8
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """A file and its encoding."""
+
+    path: Path
+    origin: Origin
+    encoding: str
+
+    @property
+    def gzipped(self) -> bool:
+        """Whether its name says that it is compressed."""
+        return self.path.suffix.lower() == ".gz"
+
+    @property
+    def likely_rows(self) -> int:
+        """A guess at its rows, from its size."""
+        return self.path.stat().st_size * (_GZIP_RATIO if self.gzipped else 1) // _BYTES_A_ROW
+
+    @contextmanager
+    def open(self) -> Iterator[TextIO]:
+        """Its text, with no byte-order mark and with every kind of line end as a newline."""
+        opener = gzip.open if self.gzipped else open
+        encoding = "utf-8-sig" if self.encoding.lower() in ("utf-8", "utf8") else self.encoding
+        try:
+            with opener(self.path, "rt", encoding=encoding) as text:
+                yield text
+        except UnicodeError as error:
+            raise InputError(
+                f"{self.origin} is not {self.encoding} text. Name its encoding with --encoding "
+                "(encoding= in Python): files from Windows are often cp1252 or utf-16."
+            ) from error
+        except (OSError, EOFError, zlib.error) as error:
+            raise InputError(f"{self.origin} cannot be read ({error}). Export it again.") from error
