@@ -7,7 +7,7 @@ from typing import NoReturn, Protocol
 import numpy as np
 import polars as pl
 
-from qbound.core.arrays import Ints
+from qbound.core.arrays import Ints, Mask
 from qbound.core.errors import InputError
 from qbound.core.text import plural, printable, shorten
 
@@ -41,6 +41,10 @@ class Cells:
     def head(self, count: int) -> "Cells":
         """The first few."""
         return Cells(self.origin, self.rows[:count], self.values.head(count))
+
+    def where(self, keep: Mask) -> "Cells":
+        """Some of them."""
+        return Cells(self.origin, self.rows[keep], self.values.filter(keep))
 
     def refuse(self, faulty: pl.Series, problem: str, remedy: str) -> NoReturn:
         """Raise the error for the first faulty cell. `{}` in `problem` stands for its value."""
