@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from qbound.core.arrays import Floats, Mask, sum_by
+from qbound.core.arrays import Floats, Ints, Mask, sum_by
 from qbound.core.display import Displayed
 from qbound.core.log import Edges
 from qbound.core.pairs import Pairs
@@ -39,14 +39,20 @@ class Policy(Displayed):
         """The state column(s), `action` and `probability`."""
         return self.pairs.table(probability=self.probability)
 
-    def on(self, pairs: Pairs) -> Choice:
-        """This policy over other pairs, with labels matched by their text."""
+    def codes_in(self, pairs: Pairs) -> tuple[Ints, Ints]:
+        """The state and action of each own pair among other labels, matched by their text."""
         own = self.pairs
         frame = own.states.frame
         if set(own.states.names) == set(pairs.states.names):
             frame = frame.select(pairs.states.names)
-        state = pairs.states.find(frame)[own.state]
-        pair = pairs.find(state, pairs.actions.find(own.actions.frame)[own.action])
+        return pairs.states.find(frame)[own.state], pairs.actions.find(own.actions.frame)[
+            own.action
+        ]
+
+    def on(self, pairs: Pairs) -> Choice:
+        """This policy over other pairs."""
+        state, action = self.codes_in(pairs)
+        pair = pairs.find(state, action)
         listed, missing = pair >= 0, (pair < 0) & (state >= 0)
         return Choice(
             probability=sum_by(pair[listed], self.probability[listed], len(pairs)),

@@ -1,0 +1,94 @@
+"""Why an interval is wide, or a policy not what was asked for."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from qbound.core.arrays import Mask
+from qbound.core.errors import Caveat, InputError
+from qbound.core.log import Rows
+from qbound.core.pairs import Pairs
+from qbound.core.policy import Choice, Policy
+from qbound.core.text import plural
+from qbound.inference.held_out import Comparison
+from qbound.inference.split import Split
+
+FEW_UNITS = 10
+NOTABLE = 0.01  # a chance of leaving the rows behind
+
+
+def thin_evidence(comparison: Comparison, rows: Rows, split: Split) -> Iterator[Caveat]:
+    """What the tested rows cannot tell."""
+    setting, states = comparison.setting, rows.pairs.states
+    valuations = comparison.policy, comparison.practice, comparison.baseline
+    endless = np.any([each.chain.endless & (each.occupancy > 0) for each in valuations], axis=0)
+    if endless.any():
+        yield Caveat(
+            "endless-loop",
+            f"From {states.describe_some(np.flatnonzero(endless))}, the tested rows show a loop "
+            "with no exit. At gamma=1 its value is unknown, which widens the intervals. "
+            "Use a gamma below 1, or log more episodes that pass through there.",
+        )
+    worst = max(valuations, key=lambda each: each.unsupported)
+    if worst.unsupported >= NOTABLE:
+        silent = worst.occupancy * worst.chain.silence
+        where = states.describe_some(np.argsort(-silent, kind="stable")[: np.count_nonzero(silent)])
+        yield Caveat(
+            "unsupported",
+            f"{worst.unsupported:.0%} of the way runs through actions or states that were never "
+            f"logged in the tested rows, most of all at {where}. The intervals span the worst and "
+            "the best case there. Log those decisions, or narrow return_range if you can.",
+        )
+    if split.size < FEW_UNITS:
+        yield Caveat(
+            "few-episodes",
+            f"The intervals rest on only {plural(split.size, split.unit)}, so they are wide. "
+            "More rows in the same ones will help little.",
+        )
+    if split.unit == "block" and setting.start == "first":
+        yield Caveat(
+            "few-episodes",
+            f"With only {plural(rows.episodes, 'episode')}, the values are from their own first "
+            "states, and the intervals do not allow for other ways to start.",
+        )
+    if np.ptp(setting.reward_range) == 0 and not setting.rewards_stated:
+        yield Caveat(
+            "constant-reward",
+            f"Every logged reward is {setting.reward_range[0]:g}, and the intervals assume that no "
+            "other can occur. If one can, give reward_range.",
+        )
+
+
+def forbidden_practice(pairs: Pairs, allowed: Mask, choice: Choice) -> Iterator[Caveat]:
+    """Where the policy leaves practice as it is, and practice breaks the rules."""
+    states = np.flatnonzero((pairs.total(~allowed) > 0) & ~choice.decided)
+    if len(states):
+        yield Caveat(
+            "forbidden-practice",
+            f"In {plural(len(states), 'state')} the policy abstains for lack of an allowed action "
+            "with evidence, and current practice takes an action that is not allowed: "
+            f"{pairs.states.describe_some(states)}. Decide those by other means.",
+        )
+
+
+def unknown_labels(given: Policy, pairs: Pairs, name: str) -> Iterator[Caveat]:
+    """The labels of a user's table that the log lacks. If it lacks them all, that is a slip."""
+    own = given.pairs
+    sides = (
+        ("state", own.states, own.state, pairs.states),
+        ("action", own.actions, own.action, pairs.actions),
+    )
+    for (role, labels, codes, logged), found in zip(sides, given.codes_in(pairs), strict=True):
+        if not len(unknown := np.unique(codes[found < 0])):
+            continue
+        named = labels.describe_some(unknown)
+        if (found < 0).all():
+            raise InputError(
+                f"No {role} of {name} is in the log: it names {named}, and the log has "
+                f"{logged.describe_some(np.arange(len(logged)))}. Spell them as the log does."
+            )
+        yield Caveat(
+            "unknown-labels",
+            f"The log lacks {plural(len(unknown), role)} of {name}: {named}. "
+            "If that is unexpected, check their spelling.",
+        )

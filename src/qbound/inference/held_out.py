@@ -1,0 +1,152 @@
+"""Intervals for a policy, for current practice and for the difference, from held-out rows."""
+
+import math
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from qbound.core.arrays import Floats
+from qbound.core.counts import Counts
+from qbound.core.interval import Interval
+from qbound.core.log import Rows
+from qbound.core.policy import Choice
+from qbound.inference.influence import Influence, Observed, observe
+from qbound.inference.margins import Contrast, group_margin, model_margin, with_one_more_row
+from qbound.inference.noise import Noise, noise_of
+from qbound.inference.setting import Setting
+from qbound.inference.split import Split
+from qbound.inference.valuation import Valuation, current_practice
+
+SIDES = (-1, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """A policy, current practice and the policy to beat, all valued on the same counts."""
+
+    setting: Setting
+    policy: Valuation
+    practice: Valuation
+    baseline: Valuation
+
+    @classmethod
+    def of(
+        cls, counts: Counts, setting: Setting, policy: Choice, baseline: Choice | None = None
+    ) -> "Comparison":
+        """Policies that are the same share one valuation, so their difference is exactly 0."""
+        start, stand_in = setting.start_weights(counts), setting.stand_in(counts)
+        valued: list[Valuation] = []
+        for choice in (current_practice(counts), baseline or current_practice(counts), policy):
+            same = next((each for each in valued if _alike(each.choice, choice)), None)
+            valued.append(same or Valuation.of(counts, choice, start, stand_in))
+        return cls(setting, valued[2], valued[0], valued[1])
+
+    @property
+    def counts(self) -> Counts:
+        """The rows behind the valuations."""
+        return self.policy.chain.counts
+
+    @cached_property
+    def gain(self) -> Contrast:
+        """The policy less the baseline."""
+        return Contrast(self.policy, self.baseline)
+
+    def noise(self, valuation: Valuation) -> Noise:
+        """The pairs' variances under one of the valuations."""
+        if valuation not in self._noises:
+            self._noises[valuation] = noise_of(
+                self.counts, valuation.values, self.setting.reward_range
+            )
+        return self._noises[valuation]
+
+    @cached_property
+    def _noises(self) -> dict[Valuation, Noise]:
+        return {}
+
+
+def _alike(one: Choice, other: Choice) -> bool:
+    return (
+        np.array_equal(one.decided, other.decided)
+        and np.array_equal(one.probability, other.probability)
+        and not (one.elsewhere.any() or other.elsewhere.any())
+    )
+
+
+def intervals(
+    comparison: Comparison, rows: Rows, split: Split, executor: Executor | None = None
+) -> tuple[Interval, Interval, Interval]:
+    """The policy's value, that of current practice, and the policy's gain over the baseline."""
+    setting = comparison.setting
+    contrasts = [Contrast(comparison.policy), Contrast(comparison.practice), comparison.gain]
+    extremes = [[each.extreme(side, setting) for side in SIDES] for each in contrasts]
+    involved = [*contrasts, *(extreme for both in extremes for extreme in both)]
+    valuations = list(dict.fromkeys(v for each in involved for _, v in each.terms))
+    leverages = [each.weight**2 for each in contrasts] if split.unit == "cluster" else []
+    observed = observe(
+        rows, split, [Influence.on(each, setting) for each in valuations], leverages, executor
+    )
+    groups = [_effective(mass) for mass in observed.mass] or [split.size] * len(contrasts)
+    ends = _Ends(comparison, valuations, observed, comparison.counts.rows.sum() == rows.rows)
+    low, high = setting.limits
+    limits = [(low, high), (low, high), (low - high, high - low)]
+    value, practice, gain = map(ends.interval, contrasts, extremes, groups, limits)
+    if comparison.policy is comparison.baseline:
+        gain = Interval(0.0, 0.0, 0.0, setting.level)
+    return value, practice, gain
+
+
+def _effective(mass: Floats) -> float:
+    """Kish's effective number of groups: a few clusters may hold all the rows that matter."""
+    return float(mass.sum() ** 2 / (mass @ mass)) if mass.any() else len(mass)
+
+
+@dataclass(frozen=True)
+class _Ends:
+    comparison: Comparison
+    valuations: list[Valuation]
+    observed: Observed
+    whole_log: bool  # otherwise the training rows show a way out of every loop
+
+    def interval(
+        self, contrast: Contrast, extremes: list[Contrast], groups: float, limits: Floats
+    ) -> Interval:
+        noise = self.comparison.noise(contrast.plus)
+        unseen = max(float(contrast.unseen_variance(noise).sum()), 0.0)
+        ends = [
+            extreme.estimate + side * self._margin(contrast, extreme, side, unseen, groups)
+            for side, extreme in zip(SIDES, extremes, strict=True)
+        ]
+        estimate, lower, upper = np.clip([contrast.estimate, *ends], *limits).tolist()
+        return Interval(estimate, lower, upper, self.comparison.setting.level)
+
+    def _margin(
+        self, contrast: Contrast, extreme: Contrast, side: int, unseen: float, groups: float
+    ) -> float:
+        setting, level = self.comparison.setting, self.comparison.setting.level
+        if self.whole_log and any(_runs_away(each, side * sign) for sign, each in contrast.terms):
+            return math.inf
+        sums = sum(sign * self.observed.sums[self.valuations.index(v)] for sign, v in extreme.terms)
+        seen = extreme.seen_variance.sum() + extreme.start_variance(setting)
+        margin = math.hypot(
+            max(model_margin(seen, level), group_margin(np.asarray(sums), groups, level)),
+            model_margin(unseen, level),
+        )
+        move = contrast.heaviest_row(side, self._surprise(contrast), setting)
+        return with_one_more_row(margin, move, level)
+
+    def _surprise(self, contrast: Contrast) -> tuple[float, float]:
+        """The extremes that were seen, and the part of the reward range that was not."""
+        seen = self.observed.surprise[[self.valuations.index(v) for _, v in contrast.terms]]
+        below, above = np.array(self.comparison.setting.reward_range) - self.observed.rewards
+        return seen.min() + below, seen.max() + above
+
+
+def _runs_away(valuation: Valuation, side: int) -> bool:
+    """Whether the policy reaches a loop with no exit that pays, or costs, for ever."""
+    chain, counts = valuation.chain, valuation.chain.counts
+    if not (chain.endless & (valuation.occupancy > 0)).any():
+        return False
+    looping = chain.endless[counts.pairs.state] & (valuation.choice.probability > 0)
+    return bool((side * counts.model.mean_reward[looping] > 0).any())

@@ -1,0 +1,49 @@
+"""Policy iteration on the training counts, for learners that differ only in how they improve."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from qbound.core.arrays import Floats
+from qbound.inference.valuation import Chain, action_values
+from qbound.learners.task import Learned, Task
+
+MOST_ROUNDS = 30  # a rule that re-estimates its own penalty may swap near-ties for ever
+
+
+class Improvement(NamedTuple):
+    """A policy, and its worth as the learner sees it: V(s) = Σ mix(s, a) Q(s, a) + bonus(s)."""
+
+    probability: Floats
+    scores: Floats  # the learner's action values
+    mix: Floats
+    bonus: Floats | float = 0.0
+
+
+def iterate(task: Task, improve: Callable[[Floats, Floats], Improvement]) -> Learned:
+    """From current practice, alternate `improve(V, Q)` and exact evaluation until a policy recurs.
+
+    A state with no `mix` follows current practice.
+    """
+    counts, values = task.counts, task.practice_values
+    met: set[bytes] = set()
+    for _ in range(MOST_ROUNDS):
+        step = improve(values, action_values(counts, values, task.unknown))
+        if (policy := np.packbits(step.probability > 0).tobytes()) in met:
+            break
+        met.add(policy)
+        values = Chain(counts, or_practice(task, step.mix)).values(task.unknown, step.bonus)
+    return Learned(step.probability, np.where(counts.visits > 0, step.scores, np.nan))
+
+
+def or_practice(task: Task, probability: Floats) -> Floats:
+    """These chances, with the logged ones in the states that have none."""
+    pairs = task.counts.pairs
+    decided = pairs.total(probability != 0) > 0
+    return np.where(decided[pairs.state], probability, task.counts.practice)
+
+
+def greedy(task: Task, scores: Floats) -> Floats:
+    """Probability 1 for each state's best eligible pair."""
+    return task.counts.pairs.best(np.where(task.eligible, scores, -np.inf)).astype(np.float64)

@@ -1,0 +1,71 @@
+"""What every learner is given, and what it gives back."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+from qbound.core.arrays import Floats, Ints, Mask
+from qbound.core.counts import Counts
+from qbound.core.errors import Caveat
+from qbound.inference.setting import Setting
+from qbound.inference.valuation import Chain
+
+
+class Steps(NamedTuple):
+    """Consecutive training rows."""
+
+    pair: Ints
+    reward: Floats
+    successor: Ints  # a state, END or LOST
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """The training rows, as counts and as a stream, and the pairs to choose among."""
+
+    setting: Setting
+    counts: Counts
+    replay: Callable[[], Iterator[Steps]]  # episode after episode, each in time order
+    allowed: Mask
+    tested_visits: Floats | None  # each pair's held-out rows; their outcomes are never shown
+
+    @cached_property
+    def eligible(self) -> Mask:
+        """The pairs that may be recommended: allowed, and seen on both sides of the split."""
+        tested = True if self.tested_visits is None else self.tested_visits > 0
+        return self.allowed & (self.counts.visits > 0) & tested
+
+    @cached_property
+    def practice_values(self) -> Floats:
+        """V of current practice. A state without training rows is worth `unknown`."""
+        return Chain(self.counts, self.counts.practice).values(self.unknown)
+
+    @cached_property
+    def unknown(self) -> float:
+        """The value of a state without training rows: that of the worst state that has some."""
+        counts = self.counts
+        values = Chain(counts, counts.practice).values(self.setting.stand_in(counts))
+        return float(np.min(values[counts.state_visits > 0]))
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    """A policy over the task's pairs. It abstains in a state whose pairs all have probability 0."""
+
+    probability: Floats
+    q: Floats  # the learner's own action values, NaN where it has none
+    floor: float | None = None  # a finite-sample floor on the policy's value
+    warnings: tuple[Caveat, ...] = ()
+
+
+class Learner(Protocol):
+    """A frozen dataclass of settings, with the algorithm as its one method."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    name: ClassVar[str]
+
+    def _learn(self, task: Task) -> Learned:
+        """Choose among `task.eligible`, from the training rows alone."""

@@ -1,0 +1,144 @@
+"""From a log to a policy and a verdict."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from qbound.core.arrays import Floats, Mask
+from qbound.core.bins import quantile_edges
+from qbound.core.errors import Caveat, check_number, check_whole
+from qbound.core.log import Edges, Log, Rows
+from qbound.core.pairs import Pairs
+from qbound.core.parallel import as_executor
+from qbound.core.policy import Policy
+from qbound.inference.caveats import forbidden_practice, unknown_labels
+from qbound.inference.provenance import fingerprints
+from qbound.inference.split import TRAINING, Split, split_rows
+from qbound.inference.valuation import Chain
+from qbound.learners.iteration import or_practice
+from qbound.learners.registry import learner_for, settings_of
+from qbound.learners.task import Learner, Steps, Task
+from qbound.logs.policies import read_allowed
+from qbound.results.result import Result
+from qbound.workflows.judge import Counted, judge
+from qbound.workflows.question import Question, Start
+from qbound.workflows.settings import described
+
+QUANTILE_ROWS = 1_000_000  # a larger log's bins are learned from an even sample of about this size
+KEPT_ROWS = 4_000_000  # a log up to this size is fetched once, however often it is replayed
+
+
+def fit(
+    log: Log,
+    *,
+    gamma: float,
+    method: str | Learner = "auto",
+    holdout: float = 0.5,
+    level: float = 0.95,
+    reward_range: Sequence[float] | None = None,
+    return_range: Sequence[float] | None = None,
+    start: Start = None,
+    allowed: Any = None,
+    seed: int = 0,
+    executor: Any = None,
+) -> Result:
+    """Learn a policy from part of a log, and test it against current practice on the rest.
+
+    Args:
+        log: What `read_log` or `simulate` returned.
+        gamma: The discount, in [0, 1]. 1 needs episodes that terminate.
+        method: "auto", "lcb-q", "vr-lcb-q", "vi-lcb", "spibb", or settings such as `LCBQ(...)`.
+        holdout: The share of episodes kept for the test. With 0 there are no intervals.
+        level: The two-sided level of each interval.
+        reward_range: The lowest and highest possible reward; by default those observed.
+        return_range: Bounds on the value of a state or action that was never seen.
+        start: Where a value is taken from: "first", "all", or a dict of states and weights.
+        allowed: A table of the state-action pairs that may be recommended.
+        seed: Decides the split.
+        executor: A `concurrent.futures.Executor` or a Dask client. It never changes the result.
+    """
+    question = Question.checked(gamma, level, reward_range, return_range, start)
+    holdout, seed = check_number("holdout", holdout, 0, 1, "[)"), check_whole("seed", seed, 0)
+    learner, executor = learner_for(method), as_executor(executor)
+
+    rows = question.rows_of(log, executor)
+    split = split_rows(rows, holdout, seed, executor)
+    if holdout and log.source.quantiles:
+        rows = question.rows_of(log, executor, _training_edges(rows, split, log.source.quantiles))
+    permitted, warnings = _permitted(allowed, rows.pairs)
+    counted = Counted.of(rows, split, question, executor)
+
+    tested_visits = counted.held_out.visits if holdout else None
+    task = Task(counted.setting, counted.training, _Replay(rows, split), permitted, tested_visits)
+    learned = learner._learn(task)
+    policy = Policy.over(rows.pairs, _without_loops(task, learned.probability))
+    policy = replace(policy, edges=rows.edges, trained_on=fingerprints(rows, split))
+    choice = policy.on(rows.pairs)
+
+    warnings += [*learned.warnings, *forbidden_practice(rows.pairs, permitted, choice)]
+    own = {"method": settings_of(learner), "holdout": holdout, "seed": seed}
+    settings = {"command": "fit", "log": log.source.settings, **question.as_json(), **own}
+    return judge(
+        counted,
+        policy,
+        counted.compare(choice),
+        q=learned.q,
+        floor=learned.floor,
+        warnings=warnings,
+        settings=settings | {"allowed": described(allowed)},
+    )
+
+
+def _training_edges(rows: Rows, split: Split, quantiles: Mapping[str, int]) -> Edges:
+    """The log's bins, with the quantiles taken from the training rows alone."""
+    stride = -(-rows.rows // QUANTILE_ROWS)
+    sample = []
+    for chunk in rows.chunks():
+        every = slice(-chunk.first_row % stride, None, stride)
+        sample.append(chunk.measured[every][split.groups(chunk)[every] == TRAINING])
+    return {
+        name: quantile_edges(values, quantiles[name]) if name in quantiles else edges
+        for (name, edges), values in zip(rows.edges.items(), np.concatenate(sample).T, strict=True)
+    }
+
+
+def _permitted(allowed: Any, pairs: Pairs) -> tuple[Mask, list[Caveat]]:
+    """The pairs that `allowed` lists, and all those of a state that it does not mention."""
+    if allowed is None:
+        return np.ones(len(pairs), np.bool_), []
+    listed = read_allowed(allowed, pairs.states.names)
+    table = Policy(listed, np.ones(len(listed)))
+    choice = table.on(pairs)
+    permitted = (choice.probability > 0) | ~choice.decided[pairs.state]
+    return permitted, list(unknown_labels(table, pairs, "the allowed table"))
+
+
+def _without_loops(task: Task, probability: Floats) -> Floats:
+    """At γ = 1, abstain wherever the training rows show the policy no way to an end."""
+    if task.setting.gamma < 1:
+        return probability
+    endless = Chain(task.counts, or_practice(task, probability)).endless
+    return probability * ~endless[task.counts.pairs.state]
+
+
+class _Replay:
+    """The training rows, in order, as often as a learner asks for them."""
+
+    def __init__(self, rows: Rows, split: Split) -> None:
+        self._fetch = partial(_training_steps, rows, split)
+        self._small = rows.rows <= KEPT_ROWS
+        self._kept: list[Steps] = []
+
+    def __call__(self) -> Iterator[Steps]:
+        if self._small and not self._kept:
+            self._kept = list(self._fetch())
+        return iter(self._kept) if self._small else self._fetch()
+
+
+def _training_steps(rows: Rows, split: Split) -> Iterator[Steps]:
+    for chunk in rows.chunks():
+        kept = slice(None) if split.cut is None else split.groups(chunk) == TRAINING
+        yield Steps(chunk.pair[kept], chunk.reward[kept], chunk.successor[kept])
