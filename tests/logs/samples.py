@@ -68,7 +68,7 @@ def rewards(source, **options):
 
 
 def log_of(**columns):
-    """A frame with these columns, and with plain states, actions and rewards where none are given."""
+    """A frame with these columns, and plain states, actions and rewards where none are given."""
     count = len(next(iter(columns.values())))
     plain = {"state": ["s"] * count, "action": ["a"] * count, "reward": list(range(count))}
     return pl.DataFrame(plain | columns)

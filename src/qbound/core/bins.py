@@ -23,10 +23,9 @@ def quantile_edges(values: Floats, count: int, weights: Floats | None = None) ->
         distinct, which = np.unique(values, return_inverse=True)
         sizes = np.bincount(which, weights)
     if len(distinct) <= count:
-        return tuple(_roundest(low, high) for low, high in pairwise(distinct.tolist()))
+        return tuple(_roundest(low, high, high) for low, high in pairwise(distinct.tolist()))
     below = np.cumsum(sizes)[:-1] * (count / sizes.sum())  # bins' worth of rows under each gap
-    gaps = {_gaps_near(below, target) for target in range(1, count)}
-    return tuple(sorted({_roundest(distinct[first], distinct[last + 1]) for first, last in gaps}))
+    return tuple(sorted({_edge_near(distinct, below, target) for target in range(1, count)}))
 
 
 def bin_of(values: Floats, edges: Sequence[float]) -> Ints:
@@ -66,22 +65,19 @@ def lower_end(label: pl.Expr) -> pl.Expr:
     return pl.coalesce(ends["from"], ends["low"], unbounded).cast(pl.Float64, strict=False)
 
 
-def _gaps_near(below: Floats, target: int) -> tuple[int, int]:
-    """The first and last gap between values that cut close to `target`; else the nearest one."""
-    first, stop = np.searchsorted(below, [target - _SLACK, target + _SLACK]).tolist()
-    if first < stop:
-        return first, stop - 1
-    neighbours = [gap for gap in (first - 1, first) if 0 <= gap < len(below)]
-    nearest = min(neighbours, key=lambda gap: abs(below[gap] - target))
-    return nearest, nearest
+def _edge_near(distinct: Floats, below: Floats, target: int) -> float:
+    """A round number with about `target` bins' worth of rows below it."""
+    first, above, stop = np.searchsorted(below, [target - _SLACK, target, target + _SLACK]).tolist()
+    neighbours = [gap for gap in (above - 1, above) if 0 <= gap < len(below)]
+    best = min(neighbours, key=lambda gap: abs(below[gap] - target))
+    return _roundest(*distinct[[min(first, best), best + 1, max(stop, best + 1)]].tolist())
 
 
-def _roundest(low: float, high: float) -> float:
-    """A number in (low, high] with the fewest digits."""
-    low, high = float(low), float(high)
+def _roundest(low: float, best: float, high: float) -> float:
+    """A number in (low, high] with the fewest digits, near `best` where there is a choice."""
     coarsest = -math.floor(math.log10(max(abs(low), abs(high)))) - 1
     for digits in range(coarsest, coarsest + 17):
-        for near in (low / 2 + high / 2, high):
+        for near in (best, low / 2 + high / 2):
             if low < (edge := round(near, digits)) <= high:
                 return edge + 0.0
-    return high
+    return best

@@ -80,7 +80,7 @@ def numbers_in(cells: Cells) -> Floats:
 
 
 def _spelled_numbers(cells: Cells, text: pl.Series) -> pl.Series:
-    """Under whichever decimal mark reads more of the column. A tie is settled only by semicolons."""
+    """Under whichever decimal mark reads more of the column. Only semicolons settle a tie."""
     signed = text.str.replace(r"^\((.*)\)$", "-$1").str.replace("−", "-", literal=True)
     bare = signed.str.replace_all(r"\s*[$€£¥]\s*", "")
     point, comma = _with_decimal_mark(bare, ".", ","), _with_decimal_mark(bare, ",", ".")

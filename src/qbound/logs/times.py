@@ -49,7 +49,7 @@ class Clock:
         if self.readings:
             return list(dated(cells, self.readings).values())
         if self.origin and not (whole := _whole_numbers(cells.values)).has_nulls():
-            return [(whole - self.origin).cast(pl.Float64).to_numpy()]
+            return [(whole - pl.Series([self.origin], dtype=pl.Int128)).cast(pl.Float64).to_numpy()]
         return [as_numbers(cells, "time") - self.origin]
 
 

@@ -60,7 +60,7 @@ def _empty_marks(labels: pl.Series) -> Iterator[Caveat]:
 
 def _too_fine(labels: pl.Series, rows: int) -> Iterator[Caveat]:
     numbers = labels.str.replace(",", ".").cast(pl.Float64, strict=False)
-    fractional = not numbers.has_nulls() and (numbers != numbers.round()).mean() > 0.5  # type: ignore[operator]
+    fractional = not numbers.has_nulls() and 2 * (numbers != numbers.round()).sum() > len(labels)
     needed = _ROWS_A_DECIMAL if fractional else _ROWS_A_VALUE
     if len(labels) >= _MANY_VALUES and rows < needed * len(labels):
         name = shorten(labels.name)

@@ -115,7 +115,7 @@ class _Neighbours:
         return ~self.same_key
 
     def successors(self, stops: Mask, stated: Ints | None, state_after: Ints) -> Ints:
-        """What followed each row: END, else its next_state, else the next row's state, else LOST."""
+        """For each row: END, else its next_state, else the next row's state, else LOST."""
         successor = np.where(stops | self.truncated, np.int32(LOST), state_after)
         if stated is not None:
             successor = np.where(stated == LOST, successor, stated)

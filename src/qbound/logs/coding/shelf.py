@@ -28,7 +28,7 @@ class Shelved(Protocol):
 
 
 class Shelf:
-    """With `on_disk`, a folder that lasts as long as this object, whatever becomes of its copies."""
+    """With `on_disk`, a folder that lasts as long as this object, though not as its copies."""
 
     def __init__(self, on_disk: bool) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="qbound-")) if on_disk else None
