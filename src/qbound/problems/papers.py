@@ -43,7 +43,8 @@ def hard_instance(
     The states are 0, ±1, ..., and the positive ones pay 1. In s > 0 one of the actions ±1, drawn
     from `seed`, stays and the other moves to −s; from −s both return with chance 1/2. With chance
     1/`t_mix` a step instead draws afresh from the start distribution, which puts 1 − 1/`tau` on 0
-    and spreads the rest evenly. Under random actions C* ≤ 3 and the mixing time is ≤ 2·`t_mix`.
+    and spreads the rest evenly. Under random actions the mixing time is at most 2·`t_mix`, and
+    C* is below 4. (The paper says 3, but s can gather nearly all the occupancy of −s.)
     """
     if check_whole("states", states, 3) % 2 == 0:
         raise InputError(f"states is {states}; give an odd number, for 0, ±1, ±2, ...")

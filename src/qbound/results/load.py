@@ -8,10 +8,12 @@ from qbound.core.policy import Policy
 from qbound.core.text import printable
 from qbound.results.archive import newer, read_archive, refusing_damage, unpack_policy
 from qbound.results.base import Saved
+from qbound.results.estimate import Estimate
 from qbound.results.folder import POLICY, RESULT, is_unedited
 from qbound.results.result import Result
+from qbound.results.solution import Solution
 
-KINDS: tuple[type[Saved], ...] = (Result,)
+KINDS: tuple[type[Saved], ...] = (Result, Estimate, Solution)
 
 
 def load(path: str | Path) -> Any:

@@ -43,7 +43,7 @@ def behaviour_of(model: Model, policy: Any, fallback: Any = None) -> Behaviour:
     """`policy`, with `fallback` where it abstains. No policy at all is the uniformly random one."""
     pairs = model.pairs
     probability = ratio(np.ones(len(pairs)), np.diff(pairs.offsets)[pairs.state])
-    undecided = _has_choice(model) & (policy is not None)
+    undecided = has_choice(model) & (policy is not None)
     for source in (fallback, policy):
         if source is not None:
             choice = _choice(source, pairs)
@@ -61,7 +61,7 @@ def complete_behaviour(mdp: MDP, policy: Any, fallback: Any = None) -> Floats:
     return behaviour.probability
 
 
-def _has_choice(model: Model) -> Mask:
+def has_choice(model: Model) -> Mask:
     """Leaves out the states with one action, and terminal ones, where nothing is left to gain."""
     several: Mask = np.diff(model.pairs.offsets) > 1
     if not isinstance(model, MDP):

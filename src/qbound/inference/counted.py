@@ -1,0 +1,90 @@
+"""Intervals for Q* from the model that the counted sweeps make.
+
+Where one policy is clearly best, they are Q̂ ± z √(diag(Var_Q)/T), by equation 9. Where actions
+are close, the max makes Q̂ too high, and the variance depends on which action is really best. So
+the lower end is moved down to a cross-fitted estimate, and the upper end also allows for the policy
+that looks best under optimism.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import stdtrit
+
+from qbound.core.arrays import Floats, Mask
+from qbound.core.mdp import MDP
+from qbound.inference.bands import ROUNDING, Bands
+from qbound.inference.propagation import propagate
+from qbound.inference.tally import Tally
+from qbound.planning.backup import backup, noise_variance
+from qbound.planning.optimal import Optimum, optimise, rounding
+from qbound.planning.values import EndlessError, policy_values
+
+
+@dataclass(frozen=True)
+class _Margins:
+    """Half-widths, for the policy that takes the `chosen` pairs."""
+
+    q: Floats
+    advantage: Floats
+
+    @classmethod
+    def of(cls, mdp: MDP, chosen: Mask, values: Floats, sweeps: int, miss: float) -> "_Margins":
+        scale = -stdtrit(sweeps - 1, miss / 2) / np.sqrt(sweeps - 1)
+        variances = propagate(mdp, chosen, noise_variance(mdp, values))
+        return cls(scale * np.sqrt(variances.q), scale * np.sqrt(variances.advantage))
+
+
+def counted_bands(mdp: MDP, tally: Tally, sweeps: int, guess: Floats, miss: float) -> Bands:
+    """`mdp` is the counted model of at least two sweeps, and `guess` is near its V*."""
+    pairs, best = mdp.pairs, optimise(mdp, guess)
+    margins = _Margins.of(mdp, best.chosen, best.values, sweeps, miss)
+    fair_q, fair_values = _cross_fit(mdp, tally, sweeps, best)
+    slack = ROUNDING * np.abs(best.q)
+    lower = np.minimum(best.q, fair_q) - margins.q - slack
+    upper = _optimistic(mdp, best, margins, sweeps, miss) + slack
+    value_lower = np.minimum(best.values, fair_values)[pairs.state] - margins.q - slack
+    settled = _settled(mdp, best, fair_q, margins.advantage - rounding(mdp, best.values))
+    return Bands(best.q, lower, upper, best.chosen, value_lower, settled)
+
+
+def _cross_fit(mdp: MDP, tally: Tally, sweeps: int, best: Optimum) -> tuple[Floats, Floats]:
+    """Q and V of the policy chosen on each half of the sweeps, as the other half values it.
+
+    No policy is better than the optimal one, so this errs low where Q̂ errs high.
+    """
+    halves = [replace(mdp, outcomes=tally.half(parity, sweeps)) for parity in (0, 1)]
+    optima = [optimise(half, best.values) for half in halves]
+    if np.array_equal(optima[0].chosen, optima[1].chosen):
+        values = [optimum.values for optimum in optima]
+        return (optima[0].q + optima[1].q) / 2, (values[0] + values[1]) / 2
+    swapped = zip(halves, reversed(optima), strict=True)
+    values = [policy_values(half, 1.0 * other.chosen) for half, other in swapped]
+    return (backup(halves[0], values[0]) + backup(halves[1], values[1])) / 2, (
+        values[0] + values[1]
+    ) / 2
+
+
+def _optimistic(mdp: MDP, best: Optimum, margins: _Margins, sweeps: int, miss: float) -> Floats:
+    """The higher upper end of two policies: the greedy one, and the one greedy in those ends.
+
+    A noisy action that was unlucky may really be best. Its noise is then in all that leads to it.
+    """
+    upper = best.q + margins.q
+    bold = mdp.pairs.best(upper + best.chosen * rounding(mdp, best.values))
+    if np.array_equal(bold, best.chosen):
+        return upper
+    try:
+        values = policy_values(mdp, 1.0 * bold)
+    except EndlessError:
+        return upper
+    return np.maximum(upper, backup(mdp, values) + _Margins.of(mdp, bold, values, sweeps, miss).q)
+
+
+def _settled(mdp: MDP, best: Optimum, fair_q: Floats, margin: Floats) -> Mask:
+    """Whether each of a state's other actions trails by its margin, on both estimates."""
+    pairs = mdp.pairs
+    leads = [pairs.total(q * best.chosen)[pairs.state] - q for q in (best.q, fair_q)]
+    rivals = (np.minimum(*leads) < margin) & ~best.chosen
+    settled: Mask = (pairs.total(rivals) == 0)[pairs.state]
+    return settled

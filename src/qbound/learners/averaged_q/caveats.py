@@ -1,0 +1,99 @@
+"""The signs that a run's intervals may not hold."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+from scipy.integrate import cumulative_trapezoid, trapezoid
+
+from qbound.core.errors import Caveat
+from qbound.core.text import plural
+from qbound.inference.bands import Bands
+from qbound.inference.tally import SQUARES, Tally
+from qbound.learners.averaged_q.job import Job
+from qbound.learners.averaged_q.run import Run
+from qbound.learners.averaged_q.settings import AveragedQ, burned
+
+FEW_SWEEPS = 100
+RARE = 5  # an outcome seen less often says little about its chance
+START_SHARE = 0.1  # of the widest half-width, which the start from zero may take up
+
+
+def caveats(job: Job, run: Run, bands: Bands) -> tuple[Caveat, ...]:
+    """The warnings on a run."""
+    widest = bands.widest
+    own = _rare(job, run.tally, bands) if run.tally else _uncorrected(job, run, bands, widest)
+    return (*_length(job, run.sweeps, widest), *own)
+
+
+def _length(job: Job, sweeps: int, widest: float) -> Iterator[Caveat]:
+    precision = job.precision
+    if sweeps < job.most and (precision is None or widest > precision):
+        yield Caveat("interrupted", f"The run stopped early, after {plural(sweeps, 'sweep')}.")
+    elif precision is not None and widest > precision:
+        needed = sweeps * len(job.pairs) * (widest / precision) * (widest / precision)
+        about = f" About {needed:.2g} samples would reach it." if np.isfinite(needed) else ""
+        yield Caveat(
+            "precision-not-reached",
+            f"At the cap of {sweeps * len(job.pairs):,} samples the widest half-width is "
+            f"{widest:.3g}, above {precision:g}.{about} Resume with a larger max_samples.",
+        )
+    if sweeps < FEW_SWEEPS:
+        yield Caveat(
+            "few-sweeps",
+            f"The intervals rest on {plural(sweeps, 'sweep')}, and hold only as the sweeps grow. "
+            "Run several hundred at least.",
+        )
+    if widest == np.inf and job.gamma == 1:
+        yield Caveat(
+            "endless",
+            "In the transitions sampled so far some episodes never end, so at gamma=1 nothing "
+            "bounds their values. Run more sweeps, or give a gamma below 1.",
+        )
+
+
+def _rare(job: Job, tally: Tally, bands: Bands) -> Iterator[Caveat]:
+    """Pairs that owe most of their noise to outcomes seen only a few times."""
+    count = tally.count
+    if count.min() >= RARE or bands.widest == np.inf:
+        return
+    seen = tally.outcomes(int(count[: tally.offsets[1]].sum()))
+    futures = np.append(job.gamma * job.pairs.total(bands.q * bands.chosen), 0)
+    target = seen.reward + futures[seen.successor]
+    squares = count * (target - seen.spread(seen.expect(target))) ** 2
+    few = seen.total(count * (count < RARE)) < 2 * RARE  # many rare outcomes are, together, common
+    leans = 2 * seen.total(squares * (count < RARE)) > seen.total(squares + tally.sums[:, SQUARES])
+    if len(pairs := np.flatnonzero(few & leans & (bands.upper - bands.q > 1e-9 * abs(bands.q)))):
+        yield Caveat(
+            "rare-outcomes",
+            f"The noise of {plural(len(pairs), 'pair')}, such as {job.pairs.describe(pairs[0])}, "
+            f"comes mostly from outcomes seen under {RARE} times. Their intervals may be too "
+            "narrow, and other outcomes may not have been seen at all. Run more sweeps.",
+        )
+
+
+def _uncorrected(job: Job, run: Run, bands: Bands, widest: float) -> Iterator[Caveat]:
+    left = _start_left(job.method, job.gamma, run.sweeps)
+    if left * np.abs(bands.q).max() > START_SHARE * (1 - left) * widest:
+        yield Caveat(
+            "short-run",
+            f"The run is too short for gamma {job.gamma:g}: the average still carries its start "
+            "from zero, so it is biased and its intervals may miss. Run more sweeps, raise "
+            "burn_in, or use correction=True.",
+        )
+    if job.method.alpha == 1:
+        yield Caveat(
+            "linear-step",
+            "With alpha=1 the average has about twice the efficient variance, and the theory of "
+            "its intervals does not apply. Use an alpha below 1.",
+        )
+
+
+@lru_cache(maxsize=256)
+def _start_left(method: AveragedQ, gamma: float, sweeps: int) -> float:
+    """The share of the first error that is left in the average: the mean of Π (1 − (1 − γ)η_t)."""
+    t = np.geomspace(1, sweeps + 1, 500)
+    steps = (1 + (1 - gamma) * t if method.rescaled else t) ** -method.alpha
+    left = gamma * np.exp(-(1 - gamma) * cumulative_trapezoid(steps, t, initial=0))
+    window = np.geomspace(burned(method, sweeps) + 1, sweeps + 1, 500)
+    return float(trapezoid(np.interp(window, t, left), window) / (window[-1] - window[0]))

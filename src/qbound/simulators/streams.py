@@ -1,0 +1,68 @@
+"""Random bits as a pure function of (seed, sweep, pair).
+
+With no generator state to carry, a sample is the same whichever thread, block or worker draws it,
+and a saved run continues from its count of sweeps alone. A sweep's two keys come from SplitMix64.
+A pair's bits take only 32-bit multiplications, which AVX2 does eight at a time.
+"""
+
+import numpy as np
+from numpy import uint32, uint64
+from numpy.typing import NDArray
+
+from qbound.core.arrays import Floats, Ints, Keys
+from qbound.core.compiled import kernel
+
+Words = NDArray[np.uint32]
+
+GOLDEN = uint64(0x9E3779B97F4A7C15)
+MOST_SEED = 2**64 - 1
+
+
+@kernel
+def stream_of(seed: uint64) -> uint64:
+    """Where a seed's stream starts. Neighbouring seeds start far apart."""
+    return _scramble(seed + GOLDEN)
+
+
+@kernel
+def sweep_keys(stream: uint64, sweep: int) -> tuple[uint32, uint32]:
+    """The two keys from which all the bits of a sweep are made."""
+    key = _scramble(stream + uint64(sweep) * GOLDEN)
+    return uint32(key), uint32(key >> uint64(32))
+
+
+@kernel
+def keys_of_sweeps(seed: uint64, first: int, count: int) -> tuple[Words, Words]:
+    """`sweep_keys` for `count` sweeps of one run."""
+    low, high, stream = np.empty(count, np.uint32), np.empty(count, np.uint32), stream_of(seed)
+    for t in range(count):
+        low[t], high[t] = sweep_keys(stream, first + t)
+    return low, high
+
+
+@kernel
+def streams_of(seeds: Keys) -> Keys:
+    """`stream_of` each seed."""
+    return np.array([stream_of(seed) for seed in seeds])
+
+
+@kernel
+def bits(low: uint32, high: uint32, pair: int) -> np.int32:
+    """A uniform int32 for one pair in the sweep with these keys."""
+    x = uint32(low + uint32(pair * 0x9E3779B9))
+    x = uint32(uint32(x ^ (x >> uint32(16))) * uint32(0x21F0AAAD))
+    x = uint32(uint32(uint32(x ^ (x >> uint32(15))) + high) * uint32(0x735A2D97))
+    x = uint32(uint32(x ^ (x >> uint32(15))) * uint32(0x846CA68B))
+    return np.int32(x ^ (x >> uint32(16)))
+
+
+def cuts_of(cumulative: Floats) -> Ints:
+    """For each cumulative probability c, the int32 that `bits` exceeds with chance 1 − c."""
+    return (np.ceil(cumulative * 2.0**32) - (2.0**31 + 1)).astype(np.int32)
+
+
+@kernel
+def _scramble(z: uint64) -> uint64:
+    z = (z ^ (z >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> uint64(27))) * uint64(0x94D049BB133111EB)
+    return z ^ (z >> uint64(31))
