@@ -38,7 +38,7 @@ def sample(states=None, actions=("keep", "replace"), **fields):
         warnings=(),
         settings={
             "command": "fit",
-            "log": {"source": "log.csv", "state": states.columns},
+            "log": {"source": ["log.csv"], "state": states.columns},
             "gamma": 0.9,
             "level": 0.95,
             "method": {"name": "auto"},

@@ -14,7 +14,6 @@ from qbound.report.picture import Cell, Picture
 from qbound.report.views import view_of
 
 INK, TONE = "#17212b", "#2f5d8a"
-STYLE = {"text.parse_math": False, "text.usetex": False, "font.size": 9}
 ROW_INCHES = 0.36
 
 
@@ -34,7 +33,7 @@ def figure_of(shown: Displayed) -> Figure:
     heights = [ROW_INCHES * max(len(c.intervals) for c in charts) + 0.8] if charts else []
     heights.append(ROW_INCHES * len(picture.layout.state) + 1.2)
     size = 5.5 * max(len(picture.panels), len(charts), 1.3), sum(heights) + 0.3
-    with mpl.rc_context(STYLE):
+    with mpl.rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 9}):
         figure = NotebookFigure(figsize=size, layout="constrained")
         figure.suptitle(view.title, fontsize=12)
         parts = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]

@@ -4,11 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import polars as pl
 
-from qbound.core.arrays import Floats, Ints, ratio
-from qbound.core.labels import Labels
-from qbound.core.pairs import Pairs
+from qbound.core.arrays import Floats, Ints
 from qbound.core.policy import Policy
 from qbound.report.chart import Chart
 from qbound.report.picture import Picture
@@ -68,45 +65,29 @@ class ResultView:
     @cached_property
     def picture(self) -> Picture:
         """The policy beside current practice."""
-        pairs, visits = self._logged
-        total = pairs.total(visits)
-        practice = Policy.over(pairs, ratio(visits, total[pairs.state]))
+        practice = self.summary.practice
+        pairs, changed = practice.pairs, self.result.changes()[:, : len(self.summary.state_names)]
         return Picture.of(
-            {"Current practice": practice, "Policy": self.result.policy},
-            weight=total,
-            marked=self.result.changes()[:, : len(pairs.states.names)],
+            {"Current practice": Policy.over(pairs, practice.shares), "Policy": self.result.policy},
+            weight=pairs.total(practice.visits),
+            marked=changed.vstack(practice.unlogged()),
             mark="differs from the usual action",
         )
 
     @property
     def coverage(self) -> list[Band]:
         """How many pairs have how many rows: all of them, and those that the policy takes."""
-        pairs, visits = self._logged
-        choice = self.result.policy.on(pairs)
-        never_logged = len(pairs.states) * len(pairs.actions) - len(pairs)
+        practice, own = self.summary.practice, self.result.policy.pairs
+        pairs, visits = practice.pairs, practice.visits
+        taken = Policy(own, np.ones(len(own))).on(pairs)
         columns = (
-            _in_bands(visits, never_logged),
-            _in_bands(visits[choice.probability > 0], self._unlogged_choices()),
+            _in_bands(visits, len(pairs.states) * len(pairs.actions) - len(pairs)),
+            _in_bands(visits[taken.probability > 0], int(taken.elsewhere.sum())),
         )
         return [
             Band(name, [(int(counts[i]), counts[i] / max(counts.max(), 1)) for counts in columns])
             for i, name in enumerate(BANDS)
         ]
-
-    def _unlogged_choices(self) -> int:
-        """The policy's pairs in logged states that were never logged themselves."""
-        pairs, own = self._logged[0], self.result.policy.pairs
-        choice = Policy(own, np.ones(len(own))).on(pairs)
-        return int(choice.elsewhere.sum())
-
-    @cached_property
-    def _logged(self) -> tuple[Pairs, Floats]:
-        """The logged pairs, and the rows of each."""
-        table = self.result.table()
-        states, state = Labels.of(table[:, : len(self.summary.state_names)])
-        actions, action = Labels.of(table.select("action"))
-        pairs, pair = Pairs.of(states, actions, state, action)
-        return pairs, np.bincount(pair, table["visits"].cast(pl.Float64).to_numpy()).astype(float)
 
 
 def _in_bands(visits: Floats, never_logged: int) -> Ints:

@@ -8,59 +8,71 @@ from typing import Any
 from qbound.core.text import listing, printable, shorten
 
 Settings = Mapping[str, Any]
-LONGEST = 300
+
+LONGEST = 300  # of one setting in the table
+LONGEST_COMMAND = 4_000
+POSITIONAL = {"fit": ["source"], "evaluate": ["policy", "source"]}  # the others take a model
+IMPLIED = ("command", "optimal")
 
 
 def subject_of(settings: Settings) -> str:
     """The names of the files that the log came from."""
-    return listing([shorten(PurePath(file).name) for file in _files(settings)], most=2)
+    files = settings["log"].get("source", [])
+    return listing([shorten(PurePath(file).name) for file in files], most=2)
 
 
 def rows_of(settings: Settings) -> dict[str, str]:
     """Every setting that has a value, as text."""
-    return {name: shorten(_text(value), LONGEST) for name, value in _flat(settings)}
+    flat = dict(_flat(settings))
+    if isinstance(start := flat.get("start"), list):
+        flat["start"] = {_text(state): weight for state, weight in start}
+    return {name: shorten(_text(value), LONGEST) for name, value in flat.items()}
 
 
-def command_of(settings: Settings) -> str:
-    """The command line for the run; empty where an input was an object and not a file."""
-    files = _files(settings)
-    if not files:
-        return ""
-    words = ["qbound", settings["command"], *files]
-    for name, value in _flat(settings):
-        if name not in ("command", "source"):
-            words += _flag(name, value)
-    return printable(shlex.join(words))
-
-
-def _files(settings: Settings) -> list[str]:
-    source = settings.get("log", {}).get("source") or []
-    return [source] if isinstance(source, str) else list(source)
+def command_of(settings: Settings) -> list[str]:
+    """The words of the run's command, each flag with its value; none if it took an object."""
+    flat = dict(_flat(settings))
+    positional = POSITIONAL.get(settings["command"], ["model"])
+    tables = (flat.get(name, "") for name in ("policy", "baseline", "allowed"))
+    if not flat.keys() >= set(positional) or any(table.startswith("<") for table in tables):
+        return []
+    words = [["qbound", settings["command"]]]
+    words += [[str(word)] for name in positional for word in _listed(flat.pop(name))]
+    words += [flag for name, x in flat.items() if name not in IMPLIED for flag in _flags(name, x)]
+    quoted = [printable(shlex.join(group)) for group in words]
+    return quoted if sum(map(len, quoted)) <= LONGEST_COMMAND else []
 
 
 def _flat(settings: Settings) -> Iterator[tuple[str, Any]]:
     """The settings, with those of the log and the method among the others, as flags have them."""
     for name, value in settings.items():
-        if name == "log":
+        if name in ("log", "method"):
             yield from _flat(value)
-        elif name == "method" and isinstance(value, Mapping):
-            yield from _flat({"method" if key == "name" else key: x for key, x in value.items()})
-        elif value not in (None, {}, [], ()):
-            yield name, value
+        elif value is not None:
+            yield "method" if name == "name" else name, value
 
 
-def _flag(name: str, value: Any) -> list[str]:
+def _flags(name: str, value: Any) -> list[list[str]]:
     flag = "--" + name.replace("_", "-")
-    if name.endswith("_range"):
-        return [flag, *map(str, value)]
-    if isinstance(value, Mapping):
-        value = [f"{key}={_text(item, ',')}" for key, item in value.items()]
-    return [
-        w for item in (value if isinstance(value, list) else [value]) for w in (flag, str(item))
-    ]
+    match name, value:
+        case "correction", _:
+            return [] if value else [["--no-correction"]]
+        case _, bool():
+            return [[flag]] if value else []
+        case "reward_range" | "return_range", _:
+            return [[flag, *map(str, value)]]
+        case "bins", _:
+            return [[flag, f"{column}={_text(cut, ',')}"] for column, cut in value.items()]
+        case "start", list():
+            return [[flag, f"{_text(state, ',')}={weight}"] for state, weight in value]
+    return [[flag, str(item)] for item in _listed(value)]
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _text(value: Any, separator: str = ", ") -> str:
     if isinstance(value, Mapping):
         return "; ".join(f"{key}: {_text(item)}" for key, item in value.items())
-    return separator.join(map(_text, value)) if isinstance(value, list | tuple) else str(value)
+    return separator.join(map(str, _listed(value)))

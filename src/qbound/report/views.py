@@ -2,9 +2,12 @@
 
 from qbound.core.display import Displayed
 from qbound.core.policy import Policy
+from qbound.report.model_view import EstimateView, SolutionView
 from qbound.report.picture import Picture
 from qbound.report.result_view import ResultView
+from qbound.results.estimate import Estimate
 from qbound.results.result import Result
+from qbound.results.solution import Solution
 
 
 class PolicyView:
@@ -18,7 +21,7 @@ class PolicyView:
         self.picture = Picture.of({"Policy": policy})
 
 
-View = ResultView | PolicyView
+View = ResultView | EstimateView | SolutionView | PolicyView
 
 
 def view_of(shown: Displayed) -> View:
@@ -26,6 +29,10 @@ def view_of(shown: Displayed) -> View:
     match shown:
         case Result():
             return ResultView(shown)
+        case Estimate():
+            return EstimateView(shown)
+        case Solution():
+            return SolutionView(shown)
         case Policy():
             return PolicyView(shown)
     raise TypeError(f"A {type(shown).__name__} has no view.")

@@ -10,6 +10,7 @@ from pathlib import Path
 from qbound.core.errors import InputError
 from qbound.core.policy import Policy
 from qbound.core.text import printable
+from qbound.logs.spreadsheet import write_table
 from qbound.results.archive import Contents, read_manifest, write_archive
 
 RESULT = "result.qbound"
@@ -39,8 +40,6 @@ def is_unedited(policy_file: Path) -> bool:
 
 def write_folder(folder: Path, kind: str, contents: Contents, policy: Policy, page: str) -> None:
     """Save a result, its policy.csv and its report."""
-    from qbound.logs.spreadsheet import write_table
-
     check_folder(folder)
     with _replacing(folder, FILES) as drafts:
         write_table(policy.table(), drafts / POLICY)

@@ -114,11 +114,12 @@ class Result(Saved):
     @classmethod
     def _restore(cls, contents: Contents) -> Self:
         fields, tables = contents.fields, contents.tables
+        intervals: dict[str, Any] = {n: fields[n] and Interval(**fields[n]) for n in INTERVALS}
         ranges = {name: tuple(fields["facts"][name]) for name in ("reward_range", "return_range")}
         return cls(
             policy=unpack_policy(contents),
             verdict=fields["verdict"],
-            **{name: fields[name] and Interval(**fields[name]) for name in INTERVALS},
+            **intervals,
             **{name: fields[name] for name in FIGURES},
             warnings=tuple(Caveat(**warning) for warning in fields["warnings"]),
             settings=fields["settings"],

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from qbound.core.interval import Interval
 from qbound.core.text import listing, plural
+from qbound.results.practice import Practice
 from qbound.results.wording import Digits, Table, label, level_of, paragraph, percent, roughly
 
 if TYPE_CHECKING:
@@ -47,6 +46,11 @@ class Summary:
     def state_names(self) -> list[str]:
         """The user's names for the state columns."""
         return [label(name) for name in self.result.policy.pairs.states.names]
+
+    @cached_property
+    def practice(self) -> Practice:
+        """What the log does in each state."""
+        return Practice.of(self.result.table(), self.result.policy)
 
     @cached_property
     def intervals(self) -> dict[str, Interval]:
@@ -137,15 +141,36 @@ class Summary:
         return f"{log} The policy was tested on {tested}."
 
     def extent(self) -> str:
-        """Where the policy changes something, and where it abstains."""
-        pairs, changed = self.result.policy.pairs, self.result.changes().height
-        if len(pairs) == 0:
+        """Where the policy departs from practice, and where it abstains."""
+        practice, changed = self.practice, self.result.changes().height
+        if not practice.choice.decided.any():
             return "The policy keeps current practice in every state."
-        where = plural(changed, "state") if changed else "no state"
-        sentence = f"The policy differs from the usual action in {where}."
-        if abstains := len(pairs.states) - len(np.unique(pairs.state)):
-            return f"{sentence} In {plural(abstains, 'state')} it abstains: current practice stays."
-        return sentence
+        counts = {
+            "prefers another action to the usual one": changed,
+            "takes an action that was never logged there": practice.unlogged().height,
+            "always takes the usual action, where practice makes exceptions": (
+                practice.exceptions().height
+            ),
+            "abstains, so current practice stays": int((~practice.choice.decided).sum()),
+        }
+        said = [f"In {plural(n, 'state')} it {does}." for does, n in counts.items() if n]
+        return (
+            " ".join(said).replace(" it ", " the policy ", 1) or "The policy does as practice does."
+        )
+
+    def exceptions(self, most: int) -> Table:
+        """The states with the most exceptions that the policy no longer makes."""
+        rows = [
+            [
+                *self._state(row),
+                label(row["action"]),
+                percent(row["usual_share"]),
+                f"{row['visits']:,.0f}",
+            ]
+            for row in self.practice.exceptions().head(most).iter_rows(named=True)
+        ]
+        header = [*self.state_names, "policy", "its share in the log", "rows (exceptions)"]
+        return Table(header, rows, labels=len(self.state_names) + 1)
 
     def changes(self, most: int) -> Table:
         """The first of the changes, with their evidence."""
@@ -195,7 +220,7 @@ class Summary:
 
     def notes(self) -> list[str]:
         """What the figures rest on."""
-        notes = self._unsupported(), self._ranges(), self._floor(), UNTESTABLE
+        notes = self._unsupported(), self._floor(), UNTESTABLE, self._ranges()
         return [note for note in notes if note]
 
     def _unsupported(self) -> str:
@@ -233,9 +258,12 @@ class Summary:
         if self.intervals:
             blocks.append(str(self.figures()))
         blocks.append(paragraph(f"{self.meaning()} {self.basis()}"))
-        blocks += self._listed(self.extent(), "The main changes:", self.changes(ROWS_SHOWN))
+        listed = self.changes if result.changes().height else self.exceptions
+        blocks += self._listed(self.extent(), "The main changes:", listed(ROWS_SHOWN))
         if needed := self.data_needed():
-            blocks += self._listed(needed, "Evidence is most lacking for:", self.lacking(3))
+            blocks += self._listed(
+                needed, "Evidence is most lacking for:", self.lacking(0 if self.doubts else 3)
+            )
         blocks += [paragraph(f"Warning ({w.code}): {w.message}") for w in result.warnings]
         blocks.append("\n".join(paragraph(note, "- ") for note in self.notes()))
         return "\n\n".join(blocks)

@@ -1,0 +1,62 @@
+"""The entry point. Commands import what they need when they run, so that help answers at once."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from qbound.cli import demo, logs, models, saved
+from qbound.cli.flags import with_groups
+from qbound.cli.spelling import with_flags
+from qbound.cli.terminal import note
+from qbound.core.errors import InputError
+
+BAD_INPUT = 2
+COMMANDS = {
+    "From a log": (demo.demo, logs.fit, logs.evaluate, saved.recommend, saved.report),
+    "From a model or a simulator": (models.solve, models.estimate, models.simulate),
+}
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="rich",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for panel, commands in COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(with_groups(command))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"qbound {version('qbound')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Tabular reinforcement learning that says how far its answers can be trusted.
+
+    Start with: qbound demo
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. Bad input ends in a message and status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label may be beyond its encoding
+    try:
+        app(arguments, prog_name="qbound")
+    except InputError as error:
+        note(f"Error: {with_flags(str(error))}")
+        sys.exit(BAD_INPUT)

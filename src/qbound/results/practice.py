@@ -1,0 +1,55 @@
+"""Current practice, as a result's table of pairs has it, and how a policy departs from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from qbound.core.arrays import Floats, ratio
+from qbound.core.labels import Labels
+from qbound.core.pairs import Pairs
+from qbound.core.policy import Choice, Policy
+
+
+@dataclass(frozen=True, eq=False)
+class Practice:
+    """The logged pairs with the rows of each, and a policy's choice among them."""
+
+    pairs: Pairs
+    visits: Floats
+    choice: Choice
+
+    @classmethod
+    def of(cls, table: pl.DataFrame, policy: Policy) -> "Practice":
+        """From `Result.table()`, whose rows are sorted by state and then by action."""
+        names = policy.pairs.states.names
+        columns = table[:, : len(names)]
+        state = columns.select(pl.struct(pl.all()).rle_id()).to_series().to_numpy().astype(np.int64)
+        states = Labels(columns.filter(np.diff(state, prepend=-1) > 0))
+        actions, action = Labels.of(table.select("action"))
+        pairs, pair = Pairs.of(states, actions, state, action)
+        visits = np.bincount(pair, table["visits"].to_numpy()).astype(np.float64)
+        return cls(pairs, visits, policy.on(pairs))
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each pair's share of its state's rows."""
+        return ratio(self.visits, self.pairs.total(self.visits)[self.pairs.state])
+
+    def unlogged(self) -> pl.DataFrame:
+        """The states where the policy may take an action that the log never has there."""
+        return self.pairs.states.frame.filter(self.choice.elsewhere > 0)
+
+    def exceptions(self) -> pl.DataFrame:
+        """The states where the policy always takes the usual action, and practice does not.
+
+        The state column(s), that `action`, its `usual_share`, and the `visits` of the others,
+        which come most first. Such a state is no change of action, yet it can hold the whole gain.
+        """
+        pairs, visits = self.pairs, self.visits
+        others = pairs.total(visits)[pairs.state] - visits
+        usual = visits == pairs.largest(visits)[pairs.state]
+        kept = np.flatnonzero(usual & (others > 0) & (self.choice.probability > 1 - 1e-9))
+        kept = kept[np.argsort(-others[kept], kind="stable")]
+        return pairs.subset(kept).table(usual_share=self.shares[kept], visits=others[kept])

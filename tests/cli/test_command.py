@@ -1,0 +1,87 @@
+import inspect
+import subprocess
+import sys
+
+import pytest
+import typer.main
+
+import qbound
+from qbound.cli import terminal
+from qbound.cli.main import app
+from qbound.cli.spelling import with_flags
+from qbound.cli.values import bins_of, start_of
+from qbound.core.progress import announce
+
+COMMANDS = typer.main.get_command(app).commands
+HEAVY = {"numpy", "polars", "numba", "scipy", "matplotlib", "jinja2", "distributed"}
+
+
+def test_help_loads_nothing_heavy():
+    script = "from qbound.cli.main import main; main(['--help'])"
+    ran = subprocess.run([sys.executable, "-Ximporttime", "-c", script], capture_output=True)
+    loaded = {line.split("|")[-1].strip() for line in ran.stderr.decode().splitlines()}
+    assert b"recommend" in ran.stdout
+    assert loaded & (HEAVY | {"typer"}) == {"typer"}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_has_an_example(run, name):
+    assert f"For example: qbound {name}" in " ".join(run(f"{name} --help").out.split())
+
+
+@pytest.mark.parametrize(
+    ("name", "functions"),
+    [
+        ("fit", ["read_log", "fit", "LCBQ", "VRLCBQ"]),
+        ("evaluate", ["read_log", "evaluate"]),
+        ("recommend", ["recommend"]),
+        ("solve", ["solve"]),
+        ("estimate", ["estimate", "AveragedQ"]),
+        ("simulate", ["simulate"]),
+    ],
+)
+def test_each_keyword_is_a_flag_with_the_same_default(name, functions):
+    flags = {flag.opts[0]: flag for flag in COMMANDS[name].params}
+    for function in functions:
+        for keyword in inspect.signature(getattr(qbound, function)).parameters.values():
+            if keyword.kind is keyword.KEYWORD_ONLY and (name, keyword.name) != (
+                "estimate",
+                "method",
+            ):
+                flag = flags["--" + keyword.name.replace("_", "-").replace("executor", "scheduler")]
+                assert flag.required or flag.default in (None, keyword.default)
+
+
+@pytest.mark.parametrize(
+    ("message", "respelled"),
+    [
+        ("Give ends='terminal' or set holdout=0.", "Give --ends terminal or set --holdout 0."),
+        ("If it can, give reward_range.", "If it can, give --reward-range."),
+        ('Leave it out with --time "" (time="" in Python).', 'Leave it out with --time "".'),
+        ("The log's state 'gamma=1' at gamma=1", "The log's state 'gamma=1' at --gamma 1"),
+        ("In (steps=3, ends=no) of logs/gamma=1/reward_range.csv", None),
+    ],
+)
+def test_keywords_in_messages_become_flags_and_labels_do_not(message, respelled):
+    assert with_flags(message) == (respelled or message)
+
+
+def test_bins_are_a_count_or_edges():
+    texts = ["a=5", "b=40,60", "c=40.0", "d=40,", "e=f=-1"]
+    assert bins_of(texts) == {"a": 5, "b": [40, 60], "c": [40], "d": [40], "e=f": [-1]}
+
+
+def test_a_start_state_has_a_value_for_each_column():
+    assert start_of(["a,b=1"], columns=1) == {"a,b": 1}
+    assert start_of(["a,b=1"], columns=2) == {("a", "b"): 1}
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_progress_goes_to_standard_error(capsys, monkeypatch, is_terminal):
+    monkeypatch.setattr(terminal, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    with terminal.working():
+        announce("Counting", 1, 4)
+    out, err = capsys.readouterr()
+    assert (out, "Counting" in err) == ("", True)

@@ -1,0 +1,85 @@
+"""The report as a reader gets it: opened from disk in a real browser."""
+
+import shutil
+
+import polars as pl
+import pytest
+
+from qbound import report
+from qbound.core.errors import Caveat
+from tests.results.samples import AWKWARD, sample
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+WIDE, NARROW = {"width": 1280, "height": 720}, {"width": 375, "height": 720}
+
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium on PATH")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture
+def opened(browser, tmp_path):
+    """Opens a result's report; afterwards, checks that the page did nothing but show itself."""
+    file, events = tmp_path / "report.html", []
+    page = browser.new_page(offline=True)
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda happening: events.append(happening))
+    page.on("request", lambda request: request.url == file.as_uri() or events.append(request.url))
+
+    def open_report(result, viewport=WIDE):
+        file.write_text(report.page(result), encoding="utf-8")
+        page.set_viewport_size(viewport)
+        page.goto(file.as_uri())
+        return page
+
+    yield open_report
+    page.close()
+    assert events == []
+
+
+@pytest.mark.parametrize("viewport", [WIDE, NARROW])
+def test_the_first_screen_has_the_verdict_the_gain_and_the_caveats(opened, viewport):
+    page = opened(sample(warnings=(Caveat("time-gaps", "Some steps are missing."),)), viewport)
+    assert page.inner_text("h1") == "The policy is better than current practice."
+    assert "+1.5 95% interval: +0.8 to +2.2" in " ".join(page.inner_text("#gain").split())
+    assert "Some steps are missing." in page.inner_text(".caveats")
+    for part in ("h1", "#gain", ".caveats"):
+        box = page.locator(part).bounding_box()
+        assert box["y"] + box["height"] <= viewport["height"]
+
+
+def test_the_evidence_follows(opened):
+    page = opened(sample())
+    assert page.locator("h2").all_inner_texts() == [
+        "What changes",
+        "The policy beside current practice",
+        "What the log covers",
+        "Data needed",
+        "Settings",
+    ]
+    first_change = page.locator("#changes tbody tr").first.locator("td").all_inner_texts()
+    assert first_change == ["3", "keep (75%)", "replace", "75", "25", "+0.5"]
+    assert page.locator("#picture figure .marked b").all_inner_texts() == ["replace"] * 3
+    assert page.text_content("#settings pre").startswith("qbound fit log.csv --state wear")
+
+
+def test_the_interval_is_drawn_to_scale(opened):
+    page = opened(sample())
+    zero, bar = (page.locator(f"#gain .{part}").bounding_box() for part in ("zero", "bar"))
+    assert (bar["x"] - zero["x"]) / bar["width"] == pytest.approx(0.75 / 1.5, abs=0.02)
+
+
+@pytest.mark.parametrize("columns", [1, 2])
+def test_labels_stay_text_and_never_widen_the_page(opened, columns):
+    states = pl.DataFrame({"<i>name": ["W" * 300, *AWKWARD[::-1]], "</style>": [0, 1] * 4})
+    page = opened(sample(states[:, :columns], ("<img src=x>", '"><b>')), NARROW)
+    assert page.locator("script, img").count() == 0
+    assert AWKWARD[0] in page.inner_text("#changes")
+    assert page.evaluate("document.documentElement.scrollWidth") <= NARROW["width"]

@@ -1,0 +1,117 @@
+import io
+from math import inf
+
+import numpy as np
+import polars as pl
+import pytest
+
+import qbound
+from qbound import report
+from qbound.core.interval import Interval
+from qbound.report.chart import Scale
+from qbound.report.views import view_of
+from tests.results.samples import AWKWARD, sample
+
+
+def grid(down, across):
+    return pl.DataFrame({"age": range(down)}).join(
+        pl.DataFrame({"dose": range(across)}), how="cross"
+    )
+
+
+def symbols(rows):
+    return [[cell and (cell.key.symbol if cell.key else "-") for cell in row] for row in rows]
+
+
+@pytest.fixture(scope="module")
+def evaluated():
+    """Practice takes x thrice and y once in a, x in b, and y in c."""
+    rows = {"state": list("aaaabc"), "action": list("xxxyxy"), "reward": [1, 2, 3, 4, 5, 6]}
+    return qbound.evaluate({"a": "x", "b": "y"}, qbound.read_log(pl.DataFrame(rows)), gamma=0)
+
+
+def test_two_state_columns_make_a_map_with_gaps():
+    picture = view_of(sample(grid(2, 3).head(5))).picture
+    assert (picture.layout.down.name, picture.layout.across.values) == ("age", ["0", "1", "2"])
+    assert symbols(picture.panels["Current practice"]) == [["keep"] * 3, ["keep", "keep", None]]
+    assert symbols(picture.panels["Policy"]) == [
+        ["-", "keep", "replace"],
+        ["replace", "replace", None],
+    ]
+    assert [cell.caption for cell in picture.cells if cell.marked] == ["0 · 2", "1 · 0", "1 · 1"]
+
+
+@pytest.mark.parametrize(
+    ("actions", "drawn"), [(("keep", "replace"), {"K", "R"}), (("raise", "reduce"), {"1", "2"})]
+)
+def test_a_crowded_map_tells_actions_apart_without_colour(actions, drawn):
+    assert {key.symbol for key in view_of(sample(grid(3, 20), actions)).picture.keys} == drawn
+
+
+def test_an_unlogged_action_and_a_dropped_exception_are_shown(evaluated):
+    view = view_of(evaluated)
+    assert [cell.caption for cell in view.picture.cells if cell.marked] == ["b"]
+    assert view.summary.exceptions(5).rows == [["a", "x", "75%", "1"]]
+    assert view.summary.extent() == (
+        "In 1 state the policy takes an action that was never logged there. In 1 state it always "
+        "takes the usual action, where practice makes exceptions. In 1 state it abstains, so "
+        "current practice stays."
+    )
+
+
+def test_coverage_counts_all_pairs_and_the_policys(evaluated):
+    counts = {band.name: [count for count, _ in band.bars] for band in view_of(evaluated).coverage}
+    assert (counts["none"], counts["1 to 4"], counts["5 to 19"]) == ([2, 1], [4, 1], [0, 0])
+
+
+@pytest.mark.parametrize(
+    ("states", "said"),
+    [
+        (
+            pl.DataFrame({"id": [f"{i:0200}" for i in range(100_000)]}),
+            "of 100,000 states are shown",
+        ),
+        (grid(400, 250), "One value in 17 of age is shown"),
+        (pl.DataFrame({"a": range(100_000), "b": range(100_000)}), "of 100,000 states are shown"),
+    ],
+)
+def test_a_hundred_thousand_states_stay_small(states, said):
+    page = report.page(sample(states))
+    assert len(page.encode()) < 300_000
+    assert said in page
+
+
+@pytest.mark.parametrize(
+    "ends", [(0, 0, 0), (5, 5, 5), (1, -inf, inf), (1e-9, 0, 3e-9), (2e12, 1, inf)]
+)
+def test_any_interval_has_an_axis(ends):
+    scale = Scale.around([Interval(*ends)])
+    assert 0 < scale.at(ends[0]) < 100
+    assert 2 <= len({text for _, text in scale.ticks()}) == len(scale.ticks()) <= 6
+
+
+def shown_objects():
+    awkward = pl.DataFrame({"$x^{$": AWKWARD}).join(pl.DataFrame({"$y^{$": AWKWARD}), how="cross")
+    chain = np.full((7, 2, 7), 1 / 7), np.arange(14.0).reshape(7, 2)
+    model = qbound.MDP.from_arrays(*chain, gamma=0.5, states=AWKWARD, actions=AWKWARD[1:3])
+    untested = {"verdict": "untested", "value": None, "logged_value": None, "improvement": None}
+    return {
+        "map": lambda: sample(awkward, AWKWARD[1:3], improvement=Interval(1, -inf, inf)),
+        "untested": lambda: sample(pl.DataFrame({"name": AWKWARD}), **untested),
+        "policy": lambda: sample(awkward).policy,
+        "estimate": lambda: qbound.estimate(model, steps=50),
+        "solution": lambda: qbound.solve(model),
+    }
+
+
+@pytest.mark.parametrize("make", shown_objects().values(), ids=shown_objects())
+def test_everything_displays_and_plots_with_labels_as_text(make):
+    shown = make()
+    for html in (shown._repr_html_(), report.page(shown)):
+        assert "<script" not in html
+        assert "\x1b" not in html
+    assert "&lt;script&gt;" in report.page(shown)
+    figure = shown.plot()
+    figure.savefig(io.BytesIO(), format="png", dpi=30)  # mathematics would fail to parse here
+    texts = [text.get_text() for text in figure.findobj(lambda artist: hasattr(artist, "get_text"))]
+    assert any("$x^{$" in text for text in texts)

@@ -1,0 +1,173 @@
+import json
+import math
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import qbound
+from qbound.core.errors import Caveat
+from qbound.core.interval import Interval
+from qbound.results import folder
+from qbound.results.load import saved_policy
+from tests.results.samples import AWKWARD, sample
+
+FILES = ["policy.csv", "report.html", "result.qbound"]
+OTHER = sample(actions=("wait", "act"), verdict="worse")
+
+
+def snapshot(path):
+    return {file.name: file.read_bytes() for file in path.iterdir()}
+
+
+def edit_manifest(path, edit):
+    with zipfile.ZipFile(path / "result.qbound") as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    manifest = json.loads(members["manifest.json"])
+    edit(manifest)
+    with zipfile.ZipFile(path / "result.qbound", "w") as archive:
+        for name, data in (members | {"manifest.json": json.dumps(manifest)}).items():
+            archive.writestr(name, data)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    sample().save(tmp_path / "run")
+    return tmp_path / "run"
+
+
+def test_a_result_comes_back_as_it_was(tmp_path):
+    result = sample(
+        pl.DataFrame({"name": AWKWARD, "size": range(7)}),
+        improvement=Interval(0.1, -math.inf, math.inf, 0.9, "finite-sample", True),
+        warnings=(Caveat("not-markov", "Déjà vu."),),
+        floor=-3.5,
+    )
+    policy = replace(result.policy, edges={"size": (0.1, 1 / 3)}, trained_on={2**64 - 1: 2**63})
+    result = replace(result, policy=policy)
+    result.save(tmp_path / "deep" / "run")
+    loaded = qbound.load(tmp_path / "deep" / "run")
+
+    assert (str(loaded), loaded.to_dict()) == (str(result), result.to_dict())
+    assert (loaded.improvement, loaded.warnings) == (result.improvement, result.warnings)
+    assert (loaded.policy.edges, loaded.policy.trained_on) == (policy.edges, policy.trained_on)
+    assert_frame_equal(loaded.policy.table(), policy.table())
+    for table in ("table", "changes", "data_needed"):
+        assert_frame_equal(getattr(loaded, table)(), getattr(result, table)())
+
+
+def test_the_file_holds_only_strict_json_and_parquet(tmp_path):
+    sample(value=Interval(1, -math.inf, 2)).save(tmp_path)
+    with zipfile.ZipFile(tmp_path / "result.qbound") as archive:
+        manifest = json.loads(archive.read("manifest.json"), parse_constant=pytest.fail)
+        tables = [f"{name}.parquet" for name in manifest["tables"]]
+        assert archive.namelist() == ["manifest.json", *tables]
+    assert manifest["fields"]["value"]["lower"] == {"$number": "-inf"}
+
+
+def test_saving_again_replaces_ours_and_keeps_the_rest(saved):
+    (saved / "notes.txt").write_text("mine")
+    OTHER.save(saved)
+    assert sorted(snapshot(saved)) == ["notes.txt", *FILES]
+    assert qbound.load(saved).verdict == "worse"
+    assert (saved / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_users_file_with_one_of_our_names_is_never_replaced(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(qbound.InputError, match=name):
+        sample().save(tmp_path)
+    assert snapshot(tmp_path) == {name: b"mine"}
+
+
+def test_an_edited_policy_is_never_replaced(saved):
+    (saved / "policy.csv").write_text("state,action\n0,keep\n")
+    before = snapshot(saved)
+    with pytest.raises(qbound.InputError, match="has been edited"):
+        OTHER.save(saved)
+    assert snapshot(saved) == before
+
+
+@pytest.mark.parametrize("target", ["taken", "taken/below"])
+def test_a_file_is_not_a_folder(tmp_path, target):
+    (tmp_path / "taken").write_text("mine")
+    with pytest.raises(qbound.InputError, match="taken is a file"):
+        sample().save(tmp_path / target)
+
+
+def test_a_full_disk_leaves_the_earlier_save(saved, monkeypatch):
+    def fill(path, *_):
+        path.write_bytes(b"half")
+        raise OSError(28, "No space left on device")
+
+    before = snapshot(saved)
+    monkeypatch.setattr(folder, "write_archive", fill)
+    with pytest.raises(qbound.InputError, match="No space left"):
+        OTHER.save(saved)
+    assert snapshot(saved) == before
+
+
+@pytest.mark.parametrize("earlier", [True, False])
+@pytest.mark.parametrize("name", FILES)
+def test_an_interrupt_among_the_renames_undoes_them(tmp_path, monkeypatch, name, earlier):
+    if earlier:
+        sample().save(tmp_path)
+    before, rename = snapshot(tmp_path), Path.replace
+
+    def interrupt(source, target):
+        if source.name == name and Path(target) == tmp_path / name:
+            raise KeyboardInterrupt
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "replace", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        OTHER.save(tmp_path)
+    assert snapshot(tmp_path) == before
+
+
+def test_any_damage_is_refused_or_harmless(saved):
+    file = saved / "result.qbound"
+    whole, refused = file.read_bytes(), 0
+    cut = [whole[:size] for size in (0, 100, len(whole) // 2, len(whole) - 5)]
+    places = range(0, len(whole), 37)
+    for damaged in cut + [whole[:i] + bytes([whole[i] ^ 255]) + whole[i + 1 :] for i in places]:
+        file.write_bytes(damaged)
+        try:
+            assert str(qbound.load(saved)) == str(sample())
+        except qbound.InputError:
+            refused += 1
+    assert refused > 0.8 * len(places)
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda manifest: manifest.update(version=2), "newer qbound"),
+        (lambda manifest: manifest.update(kind="forecast"), "newer qbound"),
+        (lambda manifest: manifest.update(format="other"), "not a qbound result"),
+        (lambda manifest: manifest["fields"].pop("facts"), "damaged"),
+        (lambda manifest: manifest["tables"].append("absent"), "damaged"),
+    ],
+)
+def test_a_newer_or_incomplete_file_is_named_as_such(saved, edit, message):
+    edit_manifest(saved, edit)
+    with pytest.raises(qbound.InputError, match=message):
+        qbound.load(saved)
+
+
+def test_a_folder_without_a_result_is_named(tmp_path):
+    with pytest.raises(qbound.InputError, match="no saved result"):
+        qbound.load(tmp_path)
+
+
+def test_the_saved_policy_stands_for_its_csv_until_that_is_edited(tmp_path):
+    sample(policy=replace(sample().policy, trained_on={1: 2})).save(tmp_path)
+    for name in ("", "result.qbound", "policy.csv"):
+        assert saved_policy(tmp_path / name).trained_on == {1: 2}
+    (tmp_path / "policy.csv").write_text("state,action\n0,keep\n")
+    assert saved_policy(tmp_path / "policy.csv") is None
+    assert saved_policy(tmp_path / "elsewhere" / "policy.csv") is None
