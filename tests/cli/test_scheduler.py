@@ -19,11 +19,14 @@ def test_workers_give_the_single_machines_result(run):
         assert cluster.scheduler.n_tasks > 0
 
 
-def test_a_closed_port_gets_a_clear_error(run, monkeypatch):
+@pytest.mark.parametrize("listens", [False, True])
+def test_a_closed_or_silent_port_gets_a_clear_error(run, monkeypatch, listens):
     monkeypatch.setattr(scheduler, "CONNECT_SECONDS", 0.3)
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))  # ours, and not listening
-        ran = run(f"{FIT} --scheduler tcp://127.0.0.1:{closed.getsockname()[1]}")
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        if listens:
+            ours.listen()
+        ran = run(f"{FIT} --scheduler tcp://127.0.0.1:{ours.getsockname()[1]}")
     assert (ran.status, ran.out) == (2, "")
     assert "No Dask scheduler answers at 'tcp://127.0.0.1:" in ran.err
 

@@ -71,7 +71,7 @@ def test_coverage_counts_all_pairs_and_the_policys(evaluated):
             pl.DataFrame({"id": [f"{i:0200}" for i in range(100_000)]}),
             "of 100,000 states are shown",
         ),
-        (grid(400, 250), "One value in 17 of age is shown"),
+        (grid(400, 250), "For age, 1 value in 17 is shown"),
         (pl.DataFrame({"a": range(100_000), "b": range(100_000)}), "of 100,000 states are shown"),
     ],
 )

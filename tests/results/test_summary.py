@@ -39,7 +39,7 @@ def test_the_summary_has_the_verdict_the_figures_and_their_basis():
         ({"verdict": "worse", "improvement": Interval(-2, -3, -1)}, "worse than current practice"),
         (UNSURE | {"episodes_needed": 1234}, "About 1,300 more episodes"),
         (UNSURE, "unlikely to settle this. Evidence is most lacking for: wear action"),
-        (UNSURE | {"improvement": Interval(0, 0, 0)}, "does the same as current practice"),
+        (UNSURE | {"improvement": Interval(0, 0, 0)}, "no difference between the policy and"),
         (UNSURE | {"improvement": Interval(1, -inf, inf)}, "Gain +1.0 unbounded"),
         ({"unsupported": 0.12}, "12% chance of meeting an action or a state"),
         ({"floor": -4.25}, "with probability 95%, the policy's value is at least -4.25"),

@@ -24,13 +24,26 @@ def connected(address: str | None) -> Iterator[Any]:
 
 def _connect(address: str) -> Any:
     try:
-        from distributed import Client
+        import distributed
     except ImportError as error:
         raise InputError("--scheduler needs Dask. Install qbound with its [dask] extra.") from error
     try:
-        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
+        _ask_identity(distributed.rpc, address)
+        return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, MemoryError) as error:  # another protocol reads as a huge message
         raise InputError(
             f"No Dask scheduler answers at '{address}'. Give the address that `dask scheduler` "
             "prints, such as tcp://HOST:8786, or leave --scheduler out to run on this machine."
         ) from error
+
+
+def _ask_identity(rpc: Any, address: str) -> None:
+    """A Client waits for ever on a port that accepts and stays silent."""
+    import asyncio
+
+    async def ask() -> None:
+        async with asyncio.timeout(CONNECT_SECONDS), rpc(address) as server:
+            if (await server.identity()).get("type") != "Scheduler":
+                raise ValueError(address)
+
+    asyncio.run(ask())

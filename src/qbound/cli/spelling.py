@@ -5,7 +5,8 @@ import re
 # A user's label stands in single quotes, or as (column=value, column=value), and is left alone.
 _LABEL = r"(?<!\w)'[^']*'|\([^()=]+=[^()=]*, [^()=]+=[^()]*\)"
 _ASIDE = r" \(\w+=[^()]* in Python\)"
-_ASSIGNED = r"(?P<name>alpha|constants|correction|ends|gamma|holdout|horizon|method|precision|rescaled|steps)"
+_KEYWORDS = "alpha constants correction ends gamma holdout horizon method precision rescaled steps"
+_ASSIGNED = rf"(?P<name>{_KEYWORDS.replace(' ', '|')})"
 _VALUE = r"""(?P<quote>["']?)(?P<value>[\w.-]*\w)(?P=quote)"""
 _BARE = r"(?P<bare>reward_range|return_range|max_samples|burn_in|c_b)\b(?![./=]\w)"
 _PATTERN = re.compile(rf"(?P<label>{_LABEL})|{_ASIDE}|(?<![\w/.-])(?:{_ASSIGNED}={_VALUE}|{_BARE})")

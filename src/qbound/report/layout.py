@@ -73,7 +73,7 @@ def _map(states: Labels) -> Layout:
     down, across = (v.gather_every(step) for v, step in zip(values, steps, strict=True))
     places = states.find(down.join(across, how="cross", maintain_order="left_right"))
     omitted = " ".join(
-        f"One value in {step:,} of {label(name)} is shown."
+        f"For {label(name)}, 1 value in {step:,} is shown."
         for name, step in zip(states.names, steps, strict=True)
         if step > 1
     )

@@ -20,7 +20,7 @@ UNTESTABLE = (
 )
 STARTS = {
     "first": "from the first state of an episode",
-    "all": "from a logged state, picked as often as the log has it",
+    "all": "averaged over the states as often as the log has them",
     "given": "from the start states that were given",
 }
 # The warnings under which an interval above zero proves nothing.
@@ -81,7 +81,7 @@ class Summary:
                 f"The policy is {'better' if verdict == 'improves' else 'worse'} than {self.rival}."
             )
         if gain.lower == gain.upper == 0:
-            return f"The policy does the same as {self.rival}."
+            return f"The log shows no difference between the policy and {self.rival}."
         if gain.lower > 0 or gain.upper < 0:
             looks = "better" if gain.lower > 0 else "worse"
             return f"The policy looks {looks} than {self.rival}, but that cannot be trusted."
@@ -96,7 +96,7 @@ class Summary:
                 "Hold some out to get intervals and a verdict."
             )
         if gain.lower == gain.upper == 0:
-            return "The two do not differ in any state that they reach."
+            return "In every state that they reach, the two act alike or earn alike."
         if gain.lower <= 0 <= gain.upper:
             return f"The {level_of(gain)} interval for the gain includes zero."
         side = "above" if gain.lower > 0 else "below"
@@ -127,8 +127,9 @@ class Summary:
     def basis(self) -> str:
         """What was tested, and on how much."""
         facts = self.result._facts
+        episodes = f" in {plural(facts.episodes, 'episode')}" if facts.episodes < facts.rows else ""
         log = (
-            f"The log has {plural(facts.rows, 'row')} in {plural(facts.episodes, 'episode')}, "
+            f"The log has {plural(facts.rows, 'row')}{episodes}, "
             f"with {plural(facts.states, 'state')} and {plural(facts.actions, 'action')}."
         )
         if not self.intervals:
@@ -153,10 +154,8 @@ class Summary:
             ),
             "abstains, so current practice stays": int((~practice.choice.decided).sum()),
         }
-        said = [f"In {plural(n, 'state')} it {does}." for does, n in counts.items() if n]
-        return (
-            " ".join(said).replace(" it ", " the policy ", 1) or "The policy does as practice does."
-        )
+        said = " ".join(f"In {plural(n, 'state')} it {does}." for does, n in counts.items() if n)
+        return said.replace(" it ", " the policy ", 1) or "The policy keeps to the usual actions."
 
     def exceptions(self, most: int) -> Table:
         """The states with the most exceptions that the policy no longer makes."""
@@ -224,7 +223,8 @@ class Summary:
         return [note for note in notes if note]
 
     def _unsupported(self) -> str:
-        if not (share := self.result.unsupported) or share < 1e-9:
+        share = self.result.unsupported or 0
+        if share < 1e-9 or any(w.code == "unsupported" for w in self.result.warnings):
             return ""
         return (
             f"The policy has a {percent(share)} chance of meeting an action or a state that the "

@@ -28,9 +28,10 @@ class Digits:
 
     def number(self, value: float, *, signed: bool = False) -> str:
         """`value`, with more decimals where it would otherwise be shown as zero."""
-        sign = "+" if signed and value != 0 else ""
         if not math.isfinite(value):
             return "unknown" if math.isnan(value) else f"{value:+}".replace("inf", "∞")
+        value = value if abs(value) * 10**self.decimals > 1e-9 else 0.0  # less is rounding
+        sign = "+" if signed and value != 0 else ""
         hidden = 0 < abs(value) < 0.5 * 10**-self.decimals
         if hidden or self.decimals > 8 or abs(value) >= 1e13:
             return f"{value:{sign}.{1 if hidden else 4}g}"
