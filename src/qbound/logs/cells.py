@@ -81,7 +81,7 @@ def numbers_in(cells: Cells) -> Floats:
 
 def _spelled_numbers(cells: Cells, text: pl.Series) -> pl.Series:
     """Under whichever decimal mark reads more of the column. Only semicolons settle a tie."""
-    signed = text.str.replace(r"^\((.*)\)$", "-$1").str.replace("−", "-", literal=True)
+    signed = text.str.replace("−", "-", literal=True).str.replace(r"^\((.*)\)$|^(.*)-$", "-$1$2")
     bare = signed.str.replace_all(r"\s*[$€£¥]\s*", "")
     point, comma = _with_decimal_mark(bare, ".", ","), _with_decimal_mark(bare, ",", ".")
     if point.count() != comma.count():

@@ -80,9 +80,9 @@ def _gaps(histograms: Ints) -> Iterator[Caveat]:
     if count:
         yield Caveat(
             "time-gaps",
-            f"Time has {plural(count, 'gap')} within episodes, the longest about {round(longest, 1):,g} "
-            "times the usual step. Each row still counts as one step. If rows are missing, add "
-            "them, or start a new episode after each gap.",
+            f"Time has {plural(count, 'gap')} within episodes, the longest about "
+            f"{round(longest, 1):,g} times the usual step. Each row still counts as one step. "
+            "If rows are missing, add them, or start a new episode after each gap.",
         )
 
 

@@ -101,7 +101,8 @@ class _Neighbours:
         """Marks each episode's last row."""
         new_cluster = self.changes("unit") if "unit" in self.rows else np.zeros_like(differs)
         if "episode" not in self.plan.roles:
-            return ~self.same_key | ~self.unflagged | differs | new_cluster
+            inferred: Mask = ~self.same_key | ~self.unflagged | differs | new_cluster
+            return inferred
         self._refuse(
             self.same_key & self.terminated,
             "{own} is terminated, but its episode goes on in {after}. Mark only an episode's last "

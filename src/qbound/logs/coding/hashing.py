@@ -39,7 +39,7 @@ def combined(keys: Sequence[Keys]) -> Keys:
 
 def looked_up(keys: Keys, known: Keys, codes: Ints, otherwise: int) -> NDArray[np.int32]:
     """The code of each key, given the sorted keys that have one."""
-    return _look_up(keys, np.require(known, None, "CW"), codes.astype(np.int32), otherwise)
+    return _look_up(keys, known, codes.astype(np.int32), otherwise)
 
 
 @kernel

@@ -48,7 +48,7 @@ def make_runs(plan: Plan, shelf: Shelf, piece: Piece) -> tuple[list[Run], Sighti
 
 
 def _sorted(columns: Columns, shelf: Shelf) -> Run:
-    order = order_by(columns["key"], np.require(columns["time"], None, "CW"))
+    order = order_by(columns["key"], np.require(columns["time"], requirements="W"))
     columns = {name: values.take(order, axis=0) for name, values in columns.items()}
     key, time = (columns[name][::SAMPLE_EVERY].copy() for name in ("key", "time"))
     return Run(shelf.put(columns), len(order), key, time)

@@ -32,7 +32,8 @@ class Index:
 
     def __call__(self, keys: Keys | pl.Series) -> Ints:
         """The codes; LOST for a hash that has none."""
-        return looked_up(np.require(keys, None, "CW"), self.known, self.codes, LOST)
+        hashes = keys.to_numpy(writable=True) if isinstance(keys, pl.Series) else keys
+        return looked_up(hashes, self.known, self.codes, LOST)
 
 
 @dataclass(frozen=True, eq=False)

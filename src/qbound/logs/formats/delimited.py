@@ -28,7 +28,7 @@ def open_delimited(file: TextFile, expected: Sequence[str]) -> Table:
     """The file, under the separator and the header row that give the most expected names."""
     with file.open() as text:
         head = text.read(_HEAD_CHARACTERS)
-    if "\0" in head[:1000]:
+    if "\0" in head[:16]:
         raise InputError(
             f"{file.origin} is not {file.encoding} text. Give a CSV, Excel, Parquet or JSON Lines "
             "file with its usual suffix, or name the encoding with --encoding (such as utf-16)."

@@ -30,7 +30,7 @@ def open_frame(frame: Any, origin: Origin = FRAME) -> Table:
 def series_of(name: str, values: Sequence[Any]) -> pl.Series:
     """Python values as a column: in their own type if they share a simple one, else as text."""
     kinds = set(map(type, values)) - {type(None)}
-    if len(kinds) == 1 and issubclass(*kinds, (str, int, float, np.number, np.bool_)):
+    if len(kinds) == 1 and issubclass(kinds.pop(), (str, int, float, np.number, np.bool_)):
         series = pl.Series(name, values, strict=False)
         if series.null_count() == values.count(None):
             return series

@@ -14,7 +14,9 @@ from qbound.logs.formats.table import Batch, Origin, Table
 from qbound.logs.formats.text import TextFile
 
 BATCH_LINES = 1 << 17
-_DECODER = json.JSONDecoder(parse_float=str, parse_constant=lambda _: None)
+_DECODER = json.JSONDecoder(
+    parse_float=str, parse_constant={"NaN": None, "Infinity": "inf", "-Infinity": "-inf"}.get
+)
 
 
 def open_json_lines(file: TextFile) -> Table:
