@@ -1,5 +1,7 @@
 """What is refused, and what is warned of."""
 
+import datetime as dt
+
 import numpy as np
 import polars as pl
 import pytest
@@ -57,7 +59,7 @@ def test_an_extra_field_in_the_first_row_is_named(tmp_path, first):
             r"no column 'reward' \(did you mean 'rewards'",
         ),
         ("log.csv", "Title\nx;y;z\n1;2;3\n", "Its columns are x, y, z. .*--state"),
-        ("log.csv", "state,state,action,reward\n", "2 columns that could be 'state'"),
+        ("log.csv", "state,State,action,reward\n", "2 columns that could be 'state'"),
         ("log.csv", "PK\0\0", "not utf-8 text"),
         ("log.csv.gz", "state", "cannot be read"),
         ("log.parquet", "state", "cannot be read as Parquet"),
@@ -82,6 +84,8 @@ def test_faulty_sources(tmp_path):
         "has a column for time, but frame 1 has none": [path, clean_frame().drop("time")],
         "no rows in the frame": clean_frame()[:0],
         r"the frame, row 1 \(counting from 0\): 'reward' is missing": log_of(reward=[1.0, np.nan]),
+        "only in the spaces round it": log_of(state=["X  ", " X ", "XO "]),
+        "not a step, or a date": [log_of(time=[1]), log_of(time=[dt.date(2024, 1, 1)])],
         "holds values of type List": log_of(state=[[1], [2]]),
     }
     for message, source in faults.items():
@@ -152,6 +156,9 @@ def test_warnings(log, code, words):
 def test_sound_logs_get_no_warning():
     assert not rows_of(clean_frame()).warnings
     assert not rows_of(log_of(time=MONTHS)).warnings
+    assert not rows_of(log_of(time=[20231230, 20231231, 20240101, 20240102])).warnings
+    assert not rows_of(log_of(time=[202311, 202312, 202401, 202402])).warnings
+    assert not rows_of(log_of(time=range(202310, 202410))).warnings
     assert not rows_of(log_of(episode=[1, 1, 2, 2], time=[1, 2, 90, 91])).warnings
     assert not rows_of(log_of(state=MEASURED), bins={"state": 4}).warnings
     assert not rows_of(log_of(state=pl.Series(range(1000)) % 100)).warnings

@@ -106,6 +106,12 @@ def test_an_unsound_policy_is_refused(tmp_path, text, message):
         read_policy(saved(tmp_path, text), ["state"])
 
 
+@pytest.mark.parametrize("form", [None, [1, 0], np.eye(2), {"s": ["a", "b"]}])
+def test_what_is_no_policy_is_refused(form):
+    with pytest.raises(InputError, match="The policy"):
+        read_policy(form, ["state"])
+
+
 def test_allowed_pairs_come_from_a_table_or_a_dict():
     marked = pl.DataFrame({"Risk": [1, 1, 1, 2], "action": list("abca"), "allowed": [1, 1, 0, 0]})
     for form in (marked, {1: ["a", "b"], 2: []}):

@@ -67,6 +67,20 @@ def check_filled(cells: Cells, role: str) -> None:
         cells.refuse(cells.values.is_null(), "is missing (empty or NaN)", remedy)
 
 
+def check_spaces(cells: Cells) -> None:
+    """Refuse labels of one width, such as the boards 'X  ' and ' X ', that trimming would merge."""
+    if cells.values.dtype != pl.String or not cells.values.str.contains("  ", literal=True).any():
+        return
+    labels = cells.values.drop_nulls().unique()
+    merged = labels.filter(labels.str.strip_chars().is_duplicated())
+    if labels.str.len_chars().n_unique() == 1:
+        cells.check(
+            cells.values.is_in(merged.implode()),
+            "is '{}', which differs from another label only in the spaces round it",
+            "Remove those spaces, or write another character, such as a dot, where they matter.",
+        )
+
+
 def numbers_in(cells: Cells) -> Floats:
     """The values as numbers, with NaN for any that is none."""
     values = _simple(cells)

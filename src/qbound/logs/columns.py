@@ -52,22 +52,22 @@ def roles_in(tables: Sequence[Table], asked: Asked) -> list[Roles]:
     return found
 
 
-def find_column(table: Table, name: str) -> int | None:
-    """The position of the column with this name; an exact match beats one in another spelling."""
+def find_column(table: Table, name: str, given: bool = True) -> int | None:
+    """The position of a column. Where a user has `given` the name, its exact spelling wins."""
     alike = [i for i, other in enumerate(table.names) if simplified(other) == simplified(name)]
-    matches = [i for i in alike if table.names[i] == name] or alike
+    matches = [i for i in alike if given and table.names[i] == name] or alike
     if len(matches) > 1:
         names = listing([f"'{shorten(table.names[i])}'" for i in matches])
         raise InputError(
             f"{table.origin} has {len(matches)} columns that could be '{shorten(name)}': {names}. "
-            "Rename or remove all but one."
+            "Name the one that is meant, or rename the others."
         )
     return matches[0] if matches else None
 
 
-def need_column(table: Table, name: str, remedy: str) -> int:
+def need_column(table: Table, name: str, remedy: str, given: bool = True) -> int:
     """The position of a column that must exist."""
-    position = find_column(table, name)
+    position = find_column(table, name, given)
     if position is not None:
         return position
     names = [shorten(other) for other in table.names if other]
@@ -96,7 +96,8 @@ def _roles(table: Table, asked: Asked) -> Roles:
     for role, names in asked.items():
         if names or role in REQUIRED:
             remedy = f"Name the column that holds the {role} with {argument(role)}."
-            roles[role] = tuple(need_column(table, name, remedy) for name in names or (role,))
+            wanted = names or (role,)
+            roles[role] = tuple(need_column(table, name, remedy, bool(names)) for name in wanted)
     named = dict(roles)
     for role in (role for role, names in asked.items() if names is None and role not in named):
         roles |= _by_default(table, role, named)
@@ -109,7 +110,7 @@ def _by_default(table: Table, role: str, named: Roles) -> Roles:
     sharing = {("time", "state"), ("episode", "cluster")}
     taken = {i for other, columns in named.items() if (role, other) not in sharing for i in columns}
     for name in _defaults(role):
-        position = find_column(table, name)
+        position = find_column(table, name, given=False)
         if position is not None and position not in taken:
             return {role: (position,)}
     return {}

@@ -32,6 +32,11 @@ def read_policy(source: Any, state_columns: Sequence[str], *, encoding: str = "u
     """
     if isinstance(source, Policy):
         return _renamed(source, state_columns)
+    if isinstance(source, list | tuple | np.ndarray) or source is None:
+        raise InputError(
+            f"The policy is of type {type(source).__name__}. Give a Policy, a table of state and "
+            "action or its file, or a dict from state to action."
+        )
     table = _opened(source, state_columns, "policy", ["probability"], encoding)
     states, state = _states(table, state_columns, "policy")
     action = table.column("action", _remedy("policy", state_columns))
@@ -91,6 +96,11 @@ def _entries(choice: Any, role: str) -> Iterator[tuple[Any, Any]]:
         yield from choice.items()
     elif role == "allowed" and isinstance(choice, Collection) and not isinstance(choice, str):
         yield from [(action, True) for action in choice] or [(None, False)]
+    elif isinstance(choice, list | set):
+        raise InputError(
+            f"The policy gives a state several actions, {shorten(repr(choice))}. Give one, or a "
+            "dict from action to probability."
+        )
     else:
         yield choice, 1
 

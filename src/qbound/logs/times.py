@@ -7,7 +7,7 @@ log is refused only if they put some rows in different orders.
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from functools import lru_cache
 
 import numpy as np
@@ -20,6 +20,7 @@ from qbound.logs.formats.table import Cells
 READINGS = ("dmy", "mdy", "ymd")
 ISO_REMEDY = "Write dates as 2024-01-31, with any time of day as 14:30:00, or number the steps."
 
+_UNLIKE = "is '{}', which is not a step, or a date or time written like the others"
 _DAY = 86_400e6  # microseconds, which a float holds exactly for three centuries
 _CLOCK = (
     r"(?i)^(?<date>.*?)(?:(?:^|[\sT,]+|\sat\s)(?<hour>\d{1,3}):(?<minute>[0-5]\d)"
@@ -40,17 +41,21 @@ class Clock:
 
     readings: tuple[str, ...] = ()  # of dates written as text; none where times are numbers
     origin: int = 0  # taken from whole numbers too large for a float to tell apart
+    compact: str | None = None  # "1d" or "1mo" where numbers may be dates: 20240131 or 202401
 
     def times(self, cells: Cells) -> list[Floats]:
         """The time of each row under each reading."""
         check_filled(cells, "time")
         if cells.values.dtype.is_temporal():
-            return [_microseconds(cells.values)] * max(len(self.readings), 1)
+            if not self.readings:
+                cells.refuse(cells.values.is_not_null(), _UNLIKE, ISO_REMEDY)
+            return [_microseconds(cells.values)] * len(self.readings)
         if self.readings:
             return list(dated(cells, self.readings).values())
         if self.origin and not (whole := _whole_numbers(cells.values)).has_nulls():
             return [(whole - pl.Series([self.origin], dtype=pl.Int128)).cast(pl.Float64).to_numpy()]
-        return [as_numbers(cells, "time") - self.origin]
+        numbers = as_numbers(cells, "time") - self.origin
+        return [numbers, _on_calendar(numbers, self.compact)] if self.compact else [numbers]
 
 
 def first_clock(cells: Cells) -> Clock:
@@ -60,7 +65,10 @@ def first_clock(cells: Cells) -> Clock:
     if np.isnan(numbers_in(cells)).mean() > 0.5:
         return Clock(READINGS)
     first = _whole_numbers(cells.values)[0] or 0
-    return Clock(origin=first if abs(first) > 2**53 else 0)
+    if abs(first) > 2**53:
+        return Clock(origin=first)
+    units = {"1d": range(19000101, 21000101), "1mo": range(190001, 210001)}
+    return Clock(compact=next((unit for unit in units if first in units[unit]), None))
 
 
 def dated(cells: Cells, readings: tuple[str, ...]) -> dict[str, Floats]:
@@ -68,14 +76,13 @@ def dated(cells: Cells, readings: tuple[str, ...]) -> dict[str, Floats]:
     text = cells.values.cast(pl.String)
     distinct = text.unique()
     which = text.cast(pl.Enum(distinct)).to_physical().to_numpy()
-    parts = distinct.str.extract_groups(_CLOCK).struct.unnest()
+    parts = _clock_last(distinct).str.extract_groups(_CLOCK).struct.unnest()
     of_day = parts.select(_time_of_day()).to_series().to_numpy()
     times = {order: (_days(parts["date"], order) * _DAY + of_day)[which] for order in readings}
     fitting = {order: time for order, time in times.items() if not np.isnan(time).any()}
     if not fitting:
         faulty = min((np.isnan(time) for time in times.values()), key=np.count_nonzero)
-        problem = "is '{}', which is not a step, or a date or time written like the others"
-        cells.refuse(pl.Series(faulty), problem, ISO_REMEDY)
+        cells.refuse(pl.Series(faulty), _UNLIKE, ISO_REMEDY)
     return fitting
 
 
@@ -89,6 +96,14 @@ def readings_of(cells: Cells) -> dict[str, bool]:
     return dict.fromkeys(times, not same or len(times) < len(READINGS))
 
 
+def _on_calendar(numbers: Floats, unit: str) -> Floats:
+    """The same order, with one step from 20240131 to 20240201, so that no gap is seen there."""
+    dates = pl.date_range(date(1900, 1, 1), date(2100, 1, 1), unit, eager=True)
+    spelled = dates.dt.to_string("%Y%m%d" if unit == "1d" else "%Y%m").cast(pl.Float64).to_numpy()
+    skipped = spelled - np.arange(len(spelled))
+    return numbers - np.interp(numbers, spelled, skipped)
+
+
 def _whole_numbers(values: pl.Series) -> pl.Series:
     return values.cast(pl.Int128, strict=False)
 
@@ -98,6 +113,12 @@ def _microseconds(values: pl.Series) -> Floats:
         values = values.cast(pl.Duration("us"))
     whole = values.dt.total_microseconds() if values.dtype == pl.Duration else values.dt.epoch("us")
     return whole.cast(pl.Float64).to_numpy()
+
+
+def _clock_last(text: pl.Series) -> pl.Series:
+    """Respell 20240131T143000 and `Wed Jan 31 14:30:00 2024` as a date and then a time of day."""
+    text = text.str.replace(r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)", "$1-$2-$3 $4:$5:$6")
+    return text.str.replace(r" (\d\d:\d\d:\d\d) (\d{4})$", " $2 $1")
 
 
 def _time_of_day() -> pl.Expr:

@@ -12,7 +12,7 @@ from qbound.core.text import listing
 from qbound.logs.coding.caveats import caveats_of
 from qbound.logs.coding.chunks import cut_into_parts
 from qbound.logs.coding.episodes import Tally
-from qbound.logs.coding.pieces import Piece, Plan
+from qbound.logs.coding.pieces import Piece, Plan, read_each
 from qbound.logs.coding.runs import Run, make_runs
 from qbound.logs.coding.segments import Segment, fences, make_segment
 from qbound.logs.coding.shelf import Shelf
@@ -48,8 +48,7 @@ def _runs(
     pieces: Sequence[Piece], plan: Plan, shelf: Shelf, executor: Executor | None
 ) -> tuple[list[Run], Sightings]:
     runs, seen = [], Sightings()
-    results = run_each(partial(make_runs, plan, shelf), pieces, executor)
-    for more, sightings in tracked("Reading", results, len(pieces)):
+    for more, sightings in read_each("Reading", partial(make_runs, plan, shelf), pieces, executor):
         runs += more
         seen = seen.merged(sightings)
     if not runs:

@@ -9,10 +9,8 @@ import polars as pl
 from qbound.core.bins import quantile_edges
 from qbound.core.errors import InputError
 from qbound.core.log import Edges
-from qbound.core.parallel import run_each
-from qbound.core.progress import tracked
 from qbound.logs.cells import as_numbers
-from qbound.logs.coding.pieces import Piece
+from qbound.logs.coding.pieces import Piece, read_each
 from qbound.logs.times import ISO_REMEDY, READINGS, Clock, first_clock, readings_of
 
 _FIGURES = 6  # measurements are counted to this many figures, which bounds their histogram
@@ -26,7 +24,7 @@ def learn_edges(
     edges = {}
     for name, count in quantiles.items():
         task = partial(_histogram, pieces[0].names("state").index(name))
-        found = _added(tracked("Choosing bins", run_each(task, pieces, executor), len(pieces)))
+        found = _added(read_each("Choosing bins", task, pieces, executor, "state"))
         edges[name] = quantile_edges(found["value"].to_numpy(), count, found["count"].to_numpy())
     return edges
 
@@ -39,8 +37,7 @@ def learn_clock(pieces: Sequence[Piece], executor: Executor | None) -> Clock:
     clock = Clock() if first is None else first_clock(first.head(1000))
     if not clock.readings:
         return clock
-    found = tracked("Reading dates", run_each(_readings, pieces, executor), len(pieces))
-    readings = reduce(_common, found)
+    readings = reduce(_common, read_each("Reading dates", _readings, pieces, executor, "time"))
     if not readings:
         raise InputError(
             f"Some dates in '{pieces[0].names('time')[0]}' have the day first, and some the month. "

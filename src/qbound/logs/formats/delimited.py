@@ -19,15 +19,13 @@ from qbound.logs.formats.table import Batch, Origin, Table
 from qbound.logs.formats.text import TextFile
 
 BLOCK_CHARACTERS = 1 << 25
-_HEAD_CHARACTERS = 1 << 20
 _SEPARATORS = ",;\t|"
 _QUOTE, _NEWLINE, _SPACE = b'"\n '
 
 
 def open_delimited(file: TextFile, expected: Sequence[str]) -> Table:
     """The file, under the separator and the header row that give the most expected names."""
-    with file.open() as text:
-        head = text.read(_HEAD_CHARACTERS)
+    head = file.head()
     if "\0" in head[:16]:
         raise InputError(
             f"{file.origin} is not {file.encoding} text. Give a CSV, Excel, Parquet or JSON Lines "
@@ -99,7 +97,7 @@ class DelimitedTable:
     def _parse(self, block: bytes, positions: Sequence[int]) -> pl.DataFrame:
         """The wanted columns, and the one past the header's last."""
         return pl.read_csv(
-            block,
+            b"\n" + block,  # or text that begins as a compressed stream does would be unpacked
             has_header=False,
             separator=self.separator,
             schema={str(i): pl.String for i in range(len(self.names) + 1)},
@@ -107,7 +105,7 @@ class DelimitedTable:
             truncate_ragged_lines=True,
             missing_columns="insert",
             extra_columns="ignore",
-        )
+        ).slice(1)
 
     def _check_widths(self, rows: Ints, widths: Ints, extra: pl.Series, usual: int | None) -> None:
         """Refuse an extra field, unless it is the empty one with which every row ends."""

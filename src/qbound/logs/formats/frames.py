@@ -1,12 +1,13 @@
 """Polars and pandas frames. pandas is never imported, and PyArrow is not needed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from qbound.logs.formats.table import HeldTable, Origin, Table
+from qbound.logs.formats.table import Batch, HeldTable, Origin, Table
 
 FRAME = Origin("the frame", from_zero=True)
 
@@ -24,17 +25,36 @@ def open_frame(frame: Any, origin: Origin = FRAME) -> Table:
         return HeldTable.of(origin, frame.lazy().collect().get_columns())
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = frame.reset_index(levels) if levels else frame
-    return HeldTable.of(origin, [_from_pandas(str(name), values) for name, values in frame.items()])
+    return _PandasTable(origin, [str(name) for name in frame.columns], frame)
 
 
 def series_of(name: str, values: Sequence[Any]) -> pl.Series:
     """Python values as a column: in their own type if they share a simple one, else as text."""
-    kinds = set(map(type, values)) - {type(None)}
-    if len(kinds) == 1 and issubclass(kinds.pop(), (str, int, float, np.number, np.bool_)):
+    if any(issubclass(kind, np.generic) for kind in set(map(type, values))):
+        values = [v.item() if isinstance(v, np.generic) else v for v in values]
+    if set(map(type, values)) - {type(None)} in ({str}, {int}, {float}, {bool}):
         series = pl.Series(name, values, strict=False)
         if series.null_count() == values.count(None):
             return series
     return pl.Series(name, [None if v is None else str(v) for v in values], pl.String)
+
+
+@dataclass(frozen=True, eq=False)
+class _PandasTable:
+    """Converts only the columns that are asked for."""
+
+    origin: Origin
+    names: Sequence[str]
+    frame: Any
+    unread: int = 0
+
+    def split(self) -> Sequence[Table]:
+        return [self]
+
+    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        columns = [_from_pandas(self.names[i], self.frame.iloc[:, i]) for i in positions]
+        for batch in HeldTable.of(self.origin, columns).held:
+            yield replace(batch, columns=dict(zip(positions, batch.columns.values(), strict=True)))
 
 
 def _from_pandas(name: str, column: Any) -> pl.Series:

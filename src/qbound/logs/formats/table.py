@@ -49,7 +49,7 @@ class Cells:
     def refuse(self, faulty: pl.Series, problem: str, remedy: str) -> NoReturn:
         """Raise the error for the first faulty cell. `{}` in `problem` stands for its value."""
         first, *rest = faulty.arg_true().head(1000)
-        value = shorten(str(self.values.slice(first, 1).cast(pl.String).item()))
+        value = shorten(str(self.values[first]))
         others = f" (as in at least {plural(len(rest), 'more row')})" if rest else ""
         raise InputError(
             f"{self.origin.at(self.rows[first])}: '{shorten(self.values.name)}' "
@@ -145,5 +145,6 @@ def _plain(values: pl.Series) -> pl.Series:
     if values.dtype.is_float():
         return values.fill_nan(None)
     if values.dtype == pl.String:
-        return values.str.strip_chars().replace("", None)
+        text = values.str.strip_chars()
+        return text.replace("", None) if (text == "").any() else text
     return values

@@ -5,14 +5,14 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TextIO
 
 from qbound.core.errors import InputError
 from qbound.logs.formats.table import Origin
 
-_BYTES_A_ROW = 32
-_GZIP_RATIO = 8
+_HEAD_CHARACTERS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,19 @@ class TextFile:
         """Whether its name says that it is compressed."""
         return self.path.suffix.lower() == ".gz"
 
-    @property
+    def head(self) -> str:
+        """Its beginning."""
+        with self.open() as text:
+            return text.read(_HEAD_CHARACTERS)
+
+    @cached_property
     def likely_rows(self) -> int:
-        """A guess at its rows, from its size."""
-        return self.path.stat().st_size * (_GZIP_RATIO if self.gzipped else 1) // _BYTES_A_ROW
+        """Its lines, if the rest is like its beginning."""
+        head = self.head()
+        if len(head) < _HEAD_CHARACTERS:
+            return head.count("\n") + 1
+        stored = len(zlib.compress(head.encode())) if self.gzipped else len(head)
+        return (head.count("\n") + 1) * self.path.stat().st_size // stored
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:
