@@ -7,7 +7,7 @@ import pytest
 
 from qbound.core.errors import Caveat
 from qbound.core.interval import Interval
-from qbound.results.wording import Digits, percent, roughly
+from qbound.results.wording import Digits, label, percent, roughly
 from tests.results.samples import AWKWARD, sample
 
 UNTESTED = {"verdict": "untested", "value": None, "logged_value": None, "improvement": None}
@@ -94,6 +94,10 @@ def test_json_has_null_for_an_unbounded_end():
 )
 def test_digits_follow_the_width_and_never_hide_a_sign(interval, shown):
     assert Digits.of(interval).span(interval) == shown
+
+
+def test_long_labels_keep_both_ends():
+    assert label("region north, product line 0042", 12) == "regio…e 0042"
 
 
 def test_rounding_never_overstates():

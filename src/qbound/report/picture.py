@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from qbound.core.arrays import Floats, Ints
-from qbound.core.labels import UNKNOWN, Labels
+from qbound.core.arrays import Floats, sum_by
+from qbound.core.labels import UNKNOWN
+from qbound.core.pairs import Pairs
 from qbound.core.policy import Policy
 from qbound.report.layout import Layout, caption
 from qbound.results.wording import label, percent
@@ -67,8 +68,9 @@ class Picture:
         mark: str = "",
     ) -> "Picture":
         """The policies on the first one's states. The last has its `marked` states outlined."""
-        states = next(iter(policies.values())).pairs.states
-        likeliest = {title: _likeliest(policy, states) for title, policy in policies.items()}
+        pairs = next(iter(policies.values())).pairs
+        states = pairs.states
+        likeliest = {title: _likeliest(policy, pairs) for title, policy in policies.items()}
         layout = Layout.of(states, np.ones(len(states)) if weight is None else weight)
         shown = layout.state[layout.state != UNKNOWN]
         keys = _keys([a for actions, _ in likeliest.values() for a in actions[shown]], layout.room)
@@ -96,18 +98,14 @@ class Picture:
         return max([4, *(len(k.symbol) for k in self.keys), *(len(c.caption) for c in self.cells)])
 
 
-def _likeliest(policy: Policy, states: Labels) -> tuple[pl.Series, Floats]:
-    """For each of `states`, the text of the policy's likeliest action, and its probability."""
-    pairs = policy.pairs
-    best = np.flatnonzero(pairs.best(policy.probability))
-    same_names = set(pairs.states.names) == set(states.names)
-    own = pairs.states.frame.select(states.names) if same_names else pairs.states.frame
-    state: Ints = states.find(own[pairs.state[best]])
-    best, state = best[state != UNKNOWN], state[state != UNKNOWN]
-    actions = pl.repeat(None, len(states), dtype=pl.String, eager=True)
-    shares = np.zeros(len(states))
-    shares[state] = policy.probability[best]
-    return actions.scatter(state, pairs.actions.text[pairs.action[best]]), shares
+def _likeliest(policy: Policy, pairs: Pairs) -> tuple[pl.Series, Floats]:
+    """For each state of `pairs`, the policy's likeliest action as text, and its probability."""
+    own, states = policy.pairs, len(pairs.states)
+    state, _ = policy.codes_in(pairs)
+    best = np.flatnonzero(own.best(policy.probability) & (state != UNKNOWN))
+    actions = pl.repeat(None, states, dtype=pl.String, eager=True)
+    actions = actions.scatter(state[best], own.actions.text[own.action[best]])
+    return actions, sum_by(state[best], policy.probability[best], states)
 
 
 def _keys(drawn: list[str | None], room: int) -> dict[str, Key]:

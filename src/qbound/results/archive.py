@@ -80,7 +80,7 @@ def unpack_policy(contents: Contents) -> Policy:
 
 
 def write_archive(path: Path, kind: str, contents: Contents, policy_digest: str) -> None:
-    """Write the file. The same result always gives the same bytes."""
+    """Write the file, with the digest of the policy.csv that goes beside it."""
     manifest = {
         "format": FORMAT,
         "version": VERSION,

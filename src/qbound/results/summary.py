@@ -198,7 +198,8 @@ class Summary:
         if needed is None:
             return "More data of the same kind is unlikely to settle this."
         noun = "episode" if self.result._facts.unit in ("episode", "cluster") else "row"
-        return f"About {roughly(needed)} more {noun}{'s' * (needed != 1)} would likely settle this."
+        more = f"{roughly(needed)} more {noun}{'s' * (needed != 1)}"
+        return f"About {more} would likely settle this, if the gain is as estimated."
 
     def lacking(self, most: int) -> Table:
         """The first of the pairs that lack evidence."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from qbound.core.interval import Interval
-from qbound.core.text import shorten
+from qbound.core.text import printable
 
 WIDTH = 88
 
@@ -64,8 +64,11 @@ def roughly(count: int) -> str:
 
 
 def label(value: Any, width: int = 40) -> str:
-    """A user's label as short and printable text, spelled as in the tables that we write."""
-    return shorten(str(value).lower() if isinstance(value, bool) else str(value), width)
+    """A user's label as printable text. A long one loses its middle, since ends tell most apart."""
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    return printable(
+        text if len(text) <= width else f"{text[: width // 2 - 1]}…{text[-width // 2 :]}"
+    )
 
 
 def paragraph(text: str, bullet: str = "") -> str:
