@@ -37,15 +37,16 @@ def _texts(column: pl.Series) -> pl.Series:
 
 
 def _letter_case(labels: pl.Series) -> Iterator[Caveat]:
-    frame = pl.DataFrame({"label": labels, "lower": labels.str.to_lowercase()})
-    alike = frame.filter(pl.col("lower").is_duplicated()).group_by("lower", maintain_order=True)
+    look = labels.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
+    frame = pl.DataFrame({"label": labels, "look": look.str.replace_all(r"\p{Cf}", "")})
+    alike = frame.filter(pl.col("look").is_duplicated()).group_by("look", maintain_order=True)
     if len(groups := alike.all()["label"]):
         shown = [" and ".join(f"'{shorten(label)}'" for label in g[:3]) for g in groups.head(3)]
         yield Caveat(
             "label-case",
-            f"'{shorten(labels.name)}' has labels that differ only in letter case: "
-            f"{listing(shown, len(groups))}. They count as different; if they mean the same, "
-            "spell them alike.",
+            f"'{shorten(labels.name)}' has labels that differ only in letter case, or in ways that "
+            f"hardly show: {listing(shown, len(groups))}. They count as different; if they mean "
+            "the same, spell them alike.",
         )
 
 
