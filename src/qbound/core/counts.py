@@ -24,6 +24,7 @@ class Counts:
     rows: Floats
     reward: Floats  # the mean of those rows
     reward_variance: Floats
+    reward_ends: Floats  # the lowest and the highest, in two rows
     firsts: Floats  # for each state, the episodes that begin in it
 
     def total(self, values: Floats | Mask) -> Floats:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qbound.core.arrays import Floats, Ints, sum_by
+from qbound.core.arrays import Floats, Ints, max_by, sum_by
 from qbound.core.compiled import kernel
 from qbound.core.counts import Counts
 from qbound.core.log import Part, Rows
@@ -15,6 +15,8 @@ from qbound.core.pairs import LOST
 from qbound.core.parallel import run_each
 from qbound.core.progress import tracked
 from qbound.inference.split import TRAINING, Split
+
+_FIRST, _LOWEST, _HIGHEST, _ROWS, _GAPS, _SQUARES = range(6)  # the kernel's columns
 
 
 class _Tally(NamedTuple):
@@ -24,6 +26,8 @@ class _Tally(NamedTuple):
     rows: Floats
     mean: Floats
     squares: Floats  # about the mean
+    lowest: Floats
+    highest: Floats
 
 
 def count(
@@ -44,10 +48,11 @@ def count(
 
     def side(held: int) -> Counts:
         ends = total.key.searchsorted(np.array([held, held + 1]) * len(pairs) * width)
-        key, number, mean, squares = (column[slice(*ends)] for column in total)
+        key, number, mean, squares, *extremes = (column[slice(*ends)] for column in total)
         pair, successor = np.divmod(key - held * len(pairs) * width, width)
         starts = pairs.total(firsts[held])
-        return Counts(pairs, gamma, pair, successor + LOST, number, mean, squares / number, starts)
+        rewards = mean, squares / number, np.array(extremes)
+        return Counts(pairs, gamma, pair, successor + LOST, number, *rewards, starts)
 
     return side(0), side(1)
 
@@ -60,21 +65,20 @@ def _count_part(
     bounds, group = split.runs(chunk)
     offset = (group != TRAINING) * pairs
     tally = _Tally(*_tally(chunk.pair, chunk.reward, chunk.successor, bounds, offset, width))
-    openers = chunk.bounds[int(chunk.first_step > 0) : -1]
-    opening = chunk.pair[openers] + offset[bounds.searchsorted(openers, "right") - 1]
-    return tally, np.unique(opening, return_counts=True)
+    opening, opened = split.openings(chunk)
+    return tally, np.unique(opening + (opened != TRAINING) * pairs, return_counts=True)
 
 
 @kernel
 def _tally(
     pair: Ints, reward: Floats, successor: Ints, bounds: Ints, offset: Ints, width: int
-) -> tuple[Ints, Floats, Floats, Floats]:
+) -> tuple[Ints, Floats, Floats, Floats, Floats, Floats]:
     """Sums in an open-addressed table. They are taken about each key's first reward, which keeps
     a small variance exact beside a large mean."""
     bits = int(np.log2(min(len(pair), (offset.max() + pair.max() + 1) * width))) + 2
     slots = np.zeros(1 << bits, np.int32)  # an entry's number, from 1
     keys = np.empty(len(pair) + 1, np.int64)
-    sums = np.empty((len(pair) + 1, 4))
+    sums = np.empty((len(pair) + 1, 6))
     used = 0
     for run in range(len(offset)):
         for row in range(bounds[run], bounds[run + 1]):
@@ -85,23 +89,26 @@ def _tally(
             if not slots[slot]:
                 used += 1
                 slots[slot], keys[used] = used, key
-                sums[used, 0], sums[used, 1], sums[used, 2], sums[used, 3] = reward[row], 0, 0, 0
+                sums[used, :_ROWS], sums[used, _ROWS:] = reward[row], 0
             entry = slots[slot]
-            gap = reward[row] - sums[entry, 0]
-            sums[entry, 1] += 1
-            sums[entry, 2] += gap
-            sums[entry, 3] += gap * gap
-    first, rows = sums[1 : used + 1, 0], sums[1 : used + 1, 1].copy()
-    shift = sums[1 : used + 1, 2] / rows
-    squares = np.maximum(sums[1 : used + 1, 3] - rows * shift**2, 0)
-    return keys[1 : used + 1].copy(), rows, first + shift, squares
+            gap = reward[row] - sums[entry, _FIRST]
+            sums[entry, _LOWEST] = min(sums[entry, _LOWEST], reward[row])
+            sums[entry, _HIGHEST] = max(sums[entry, _HIGHEST], reward[row])
+            sums[entry, _ROWS] += 1
+            sums[entry, _GAPS] += gap
+            sums[entry, _SQUARES] += gap * gap
+    found = sums[1 : used + 1].T.copy()
+    shift = found[_GAPS] / found[_ROWS]
+    mean, squares = found[_FIRST] + shift, np.maximum(found[_SQUARES] - found[_GAPS] * shift, 0)
+    return keys[1 : used + 1].copy(), found[_ROWS], mean, squares, found[_LOWEST], found[_HIGHEST]
 
 
 def _merge(tallies: Iterable[_Tally]) -> _Tally:
     """One tally, sorted by key."""
-    key, rows, mean, squares = (np.concatenate(column) for column in zip(*tallies, strict=True))
+    key, rows, mean, squares, lowest, highest = map(np.concatenate, zip(*tallies, strict=True))
     keys, first, entry = np.unique(key, return_index=True, return_inverse=True)
     total = sum_by(entry, rows, len(keys))
     pooled = mean[first] + sum_by(entry, rows * (mean - mean[first][entry]), len(keys)) / total
     spread = sum_by(entry, squares + rows * (mean - pooled[entry]) ** 2, len(keys))
-    return _Tally(keys, total, pooled, spread)
+    ends = -max_by(entry, -lowest, len(keys)), max_by(entry, highest, len(keys))
+    return _Tally(keys, total, pooled, spread, *ends)

@@ -12,9 +12,9 @@ from qbound.core.counts import Counts
 from qbound.core.interval import Interval
 from qbound.core.log import Rows
 from qbound.core.policy import Choice
-from qbound.inference.influence import Influence, Observed, observe
+from qbound.inference.influence import Influence, group_sums
 from qbound.inference.margins import Contrast, group_margin, model_margin, with_one_more_row
-from qbound.inference.noise import Noise, noise_of
+from qbound.inference.noise import Noise
 from qbound.inference.setting import Setting
 from qbound.inference.split import Split
 from qbound.inference.valuation import Valuation, current_practice
@@ -56,7 +56,7 @@ class Comparison:
     def noise(self, valuation: Valuation) -> Noise:
         """The pairs' variances under one of the valuations."""
         if valuation not in self._noises:
-            self._noises[valuation] = noise_of(
+            self._noises[valuation] = Noise(
                 self.counts, valuation.values, self.setting.reward_range
             )
         return self._noises[valuation]
@@ -83,12 +83,14 @@ def intervals(
     extremes = [[each.extreme(side, setting) for side in SIDES] for each in contrasts]
     involved = [*contrasts, *(extreme for both in extremes for extreme in both)]
     valuations = list(dict.fromkeys(v for each in involved for _, v in each.terms))
-    leverages = [each.weight**2 for each in contrasts] if split.unit == "cluster" else []
-    observed = observe(
-        rows, split, [Influence.on(each, setting) for each in valuations], leverages, executor
-    )
-    groups = [_effective(mass) for mass in observed.mass] or [split.size] * len(contrasts)
-    ends = _Ends(comparison, valuations, observed, comparison.counts.rows.sum() == rows.rows)
+    influences = [Influence.on(each, setting) for each in valuations]
+    if split.unit == "cluster":
+        states = len(rows.pairs.states)
+        influences += [Influence.tallying(each.weight**2, states) for each in contrasts]
+    sums = group_sums(rows, split, influences, executor)
+    groups = [_effective(mass) for mass in sums[len(valuations) :]] or [split.size] * len(contrasts)
+    whole_log = comparison.counts.rows.sum() == rows.rows
+    ends = _Ends(comparison, dict(zip(valuations, sums, strict=False)), whole_log)
     low, high = setting.limits
     limits = [(low, high), (low, high), (low - high, high - low)]
     value, practice, gain = map(ends.interval, contrasts, extremes, groups, limits)
@@ -105,8 +107,7 @@ def _effective(mass: Floats) -> float:
 @dataclass(frozen=True)
 class _Ends:
     comparison: Comparison
-    valuations: list[Valuation]
-    observed: Observed
+    sums: dict[Valuation, Floats]
     whole_log: bool  # otherwise the training rows show a way out of every loop
 
     def interval(
@@ -127,20 +128,12 @@ class _Ends:
         setting, level = self.comparison.setting, self.comparison.setting.level
         if self.whole_log and any(_runs_away(each, side * sign) for sign, each in contrast.terms):
             return math.inf
-        sums = sum(sign * self.observed.sums[self.valuations.index(v)] for sign, v in extreme.terms)
-        seen = extreme.seen_variance.sum() + extreme.start_variance(setting)
-        margin = math.hypot(
-            max(model_margin(seen, level), group_margin(np.asarray(sums), groups, level)),
-            model_margin(unseen, level),
-        )
-        move = contrast.heaviest_row(side, self._surprise(contrast), setting)
+        sums = sum(sign * self.sums[v] for sign, v in extreme.terms)
+        seen, start = float(extreme.seen_variance.sum()), extreme.start_variance(setting)
+        excess = group_margin(float(np.square(sums).sum()), seen, start, groups, level)
+        margin = math.hypot(model_margin(seen + unseen, level), excess)
+        move = contrast.heaviest_row(side, self.comparison.noise(contrast.plus), setting)
         return with_one_more_row(margin, move, level)
-
-    def _surprise(self, contrast: Contrast) -> tuple[float, float]:
-        """The extremes that were seen, and the part of the reward range that was not."""
-        seen = self.observed.surprise[[self.valuations.index(v) for _, v in contrast.terms]]
-        below, above = np.array(self.comparison.setting.reward_range) - self.observed.rewards
-        return seen.min() + below, seen.max() + above
 
 
 def _runs_away(valuation: Valuation, side: int) -> bool:

@@ -80,11 +80,11 @@ class Contrast:
             return 0.0
         return float(starts @ (self.values - self.estimate) ** 2 / starts.sum() ** 2)
 
-    def heaviest_row(self, side: int, surprise: tuple[float, float], setting: Setting) -> float:
+    def heaviest_row(self, side: int, noise: Noise, setting: Setting) -> float:
         """The furthest that one more row could move the estimate to that side."""
         counts = self.counts
         weight = side * self.weight * counts.visits / (counts.evidence + 1)
-        moves = [np.maximum(weight * surprise[0], weight * surprise[1]).max()]
+        moves = [noise.heaviest_row(weight)]
         for sign, each in self.terms:  # the row may also show an action that practice rarely takes
             alone = ~each.choice.decided[counts.pairs.state] & (counts.visits > 0)
             for _, other in self.terms:
@@ -112,15 +112,19 @@ def model_margin(variance: float, level: float) -> float:
     return float(ndtri((1 + level) / 2) * math.sqrt(variance))
 
 
-def group_margin(sums: Floats, groups: float, level: float) -> float:
-    """The half-width of Student's interval, from the sums of that many effective groups."""
+def group_margin(between: float, seen: float, start: float, groups: float, level: float) -> float:
+    """Student's half-width for the variance that only the groups can measure.
+
+    That is the start's, or what their sum of squares holds beyond the variance `seen` by the model.
+    """
     if groups < 1.1:
         return math.inf
-    variance = sums @ sums * groups / (groups - 1)
+    inflation = groups / (groups - 1)
+    variance = max(between * inflation - seen, start * inflation)
     return float(stdtrit(groups - 1, (1 + level) / 2) * math.sqrt(variance))
 
 
 def with_one_more_row(margin: float, move: float, level: float) -> float:
     """The tail of a normal error plus `move` times an exponential one, which is how much of a rare
     outcome the rows may have missed. It is exact where either part is 0."""
-    return move + math.hypot(margin, (math.log(2 / (1 - level)) - 1) * move)
+    return move + math.hypot(margin, (max(-math.log(1 - level) - 1, 0)) * move)

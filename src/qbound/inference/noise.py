@@ -1,42 +1,79 @@
 """How noisy each pair's outcomes are, where most pairs have too few rows to tell alone."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from qbound.core.arrays import Floats, sum_by
+from qbound.core.arrays import Floats, ratio
 from qbound.core.counts import Counts
-from qbound.planning.backup import noise_variance
+from qbound.core.pairs import LOST
+from qbound.planning.backup import backup, noise_variance
 
 POOL_ROWS = 4  # a pool weighs as much as this many rows of whatever leans on it
+LOUDEST_PAIR = 20  # and no pair weighs more than this in a pool, which is there for the thin ones
+RARITIES = (0.1, 0.5)  # shares of practice: a favourite may be steadier than the rest
+ORDINARY = 3  # standard deviations; a normal error allows for surprises up to here
 
 
-class Noise(NamedTuple):
-    """The variance of r + γV(s′) for each pair."""
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """The spread of r + γV(s′), pair by pair."""
 
-    own: Floats  # among the pair's rows alone: 0 for one row, or for two equal ones
-    pooled: Floats  # what its state and its action lead one to expect
-    freedom: Floats  # the degrees of freedom behind `own`
-    squares: Floats
+    counts: Counts
+    values: Floats
+    reward_range: tuple[float, float]
+
+    @cached_property
+    def own(self) -> Floats:
+        """The variance among the pair's rows alone: 0 for one row, or for two equal ones."""
+        return noise_variance(self.counts.model, self.values)
+
+    @cached_property
+    def pooled(self) -> Floats:
+        """The log's variance, scaled in turn for the pair's state, its rarity and its action.
+
+        The log's own leans on the widest that the ranges allow, by one row's weight.
+        """
+        counts, freedom = self.counts, self.counts.evidence - 1
+        squares, weight = self.own * counts.evidence, np.minimum(freedom, LOUDEST_PAIR)
+        estimate = ratio(squares, freedom) * weight
+        of_values = counts.gamma**2 * self.values[counts.state_visits > 0].var()
+        widest = np.ptp(self.reward_range) ** 2 / 4 + of_values
+        pooled = np.full(len(squares), (squares.sum() + widest) / (freedom.sum() + 1))
+        rarity = np.searchsorted(RARITIES, counts.practice)
+        for group in (np.zeros_like(rarity), counts.pairs.state, rarity, counts.pairs.action):
+            prior = POOL_ROWS * pooled.mean()
+            found, due = (np.bincount(group, each) + prior for each in (estimate, weight * pooled))
+            pooled = pooled * ratio(found, due)[group]
+        return pooled
 
     def blended(self, pool_rows: float = POOL_ROWS) -> Floats:
         """The pair's own variance, drawn toward the pooled one while its rows are few."""
-        return (self.squares + pool_rows * self.pooled) / (self.freedom + pool_rows)
+        rows = self.counts.evidence
+        return (rows * self.own + pool_rows * self.pooled) / (rows - 1 + pool_rows)
 
+    @cached_property
+    def surprise(self) -> Floats:
+        """2 × pairs: how far below and above ordinary noise one more row of the pair could lie.
 
-def noise_of(counts: Counts, values: Floats, reward_range: tuple[float, float]) -> Noise:
-    """Pairs lean on their state and action, these on the whole log, and that on the range."""
-    pairs = counts.pairs
-    own = noise_variance(counts.model, values)
-    squares, freedom = own * counts.evidence, counts.evidence - 1
-    widest = np.ptp(reward_range) ** 2 / 4 + counts.gamma**2 * values[counts.state_visits > 0].var()
-    overall = (squares.sum() + widest) / (freedom.sum() + 1)
-    if overall == 0:
-        return Noise(own, own, freedom, squares)
-    by_state = (pairs.total(squares) + POOL_ROWS * overall) / (pairs.total(freedom) + POOL_ROWS)
-    expected = by_state[pairs.state]
-    found, due = (
-        sum_by(pairs.action, each, len(pairs.actions)) + POOL_ROWS * overall
-        for each in (squares, freedom * expected)
-    )
-    return Noise(own, expected * (found / due)[pairs.action], freedom, squares)
+        It could surprise as much as any row did, though by no more standard deviations than any
+        did; and it could hold a part of the reward range that no row has shown.
+        """
+        counts, spread = self.counts, np.sqrt(self.blended())
+        ahead = np.where(counts.successor >= 0, self.values[counts.successor.clip(0)], 0)
+        misses = (
+            counts.reward_ends
+            + counts.gamma * ahead
+            - backup(counts.model, self.values)[counts.pair]
+        )
+        misses = np.maximum(misses * [[-1], [1]], 0) * (counts.successor != LOST)
+        standard = ratio(misses, spread[counts.pair]).max(axis=1, keepdims=True)
+        seen = np.minimum(misses.max(axis=1, keepdims=True), standard * spread)
+        shown = [[counts.reward_ends.min()], [counts.reward_ends.max()]]
+        unseen = np.array(self.reward_range)[:, None] - shown
+        return np.maximum(np.hypot(seen, unseen) - ORDINARY * spread, 0)
+
+    def heaviest_row(self, weight: Floats) -> float:
+        """The most that one such row could raise a sum with these weights on each pair's rows."""
+        return float(np.maximum(-weight * self.surprise[0], weight * self.surprise[1]).max())

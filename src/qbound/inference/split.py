@@ -46,6 +46,14 @@ class Split:
         group = ticket % np.uint64(GROUPS) if self.held is None else self.held.searchsorted(ticket)
         return bounds, np.where(ticket <= np.uint64(self.cut), group.astype(np.int32), TRAINING)
 
+    def openings(self, chunk: Chunk) -> tuple[Ints, Ints]:
+        """The pair and the group of each row that opens an episode."""
+        bounds, group = self.runs(chunk)
+        begun = slice(int(chunk.first_step > 0), None)
+        first = chunk.bounds[:-1][begun]
+        run = bounds.searchsorted(first, "right") - 1 if self.block_rows else begun
+        return chunk.pair[first], group[run]
+
     def groups(self, chunk: Chunk) -> Ints:
         """The group of each row, or TRAINING."""
         bounds, group = self.runs(chunk)

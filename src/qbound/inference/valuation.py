@@ -20,6 +20,12 @@ def current_practice(counts: Counts) -> Choice:
     return Choice(np.zeros(len(counts.pairs)), np.zeros(states), np.zeros(states, np.bool_))
 
 
+def or_practice(counts: Counts, probability: Floats) -> Floats:
+    """These chances of each pair, with the logged ones in the states that have none."""
+    decided = counts.pairs.total(probability != 0) > 0
+    return np.where(decided[counts.pairs.state], probability, counts.practice)
+
+
 def typical_return(counts: Counts) -> float:
     """The mean reward times the mean horizon: a stand-in where the rows give no value."""
     return float(counts.rows @ counts.reward / counts.rows.sum() * horizon(counts))

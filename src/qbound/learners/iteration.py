@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qbound.core.arrays import Floats
-from qbound.inference.valuation import Chain, action_values
+from qbound.inference.valuation import Chain, action_values, or_practice
 from qbound.learners.task import Learned, Task
 
 MOST_ROUNDS = 30  # a rule that re-estimates its own penalty may swap near-ties for ever
@@ -21,27 +21,22 @@ class Improvement(NamedTuple):
     bonus: Floats | float = 0.0
 
 
-def iterate(task: Task, improve: Callable[[Floats, Floats], Improvement]) -> Learned:
-    """From current practice, alternate `improve(V, Q)` and exact evaluation until a policy recurs.
+def iterate(
+    task: Task, improve: Callable[[Floats, Floats], Improvement], values: Floats
+) -> tuple[Learned, Floats]:
+    """From `values`, alternate `improve(V, Q)` and exact evaluation until a policy recurs.
 
     A state with no `mix` follows current practice.
     """
-    counts, values = task.counts, task.practice_values
+    counts = task.counts
     met: set[bytes] = set()
     for _ in range(MOST_ROUNDS):
         step = improve(values, action_values(counts, values, task.unknown))
         if (policy := np.packbits(step.probability > 0).tobytes()) in met:
             break
         met.add(policy)
-        values = Chain(counts, or_practice(task, step.mix)).values(task.unknown, step.bonus)
-    return Learned(step.probability, np.where(counts.visits > 0, step.scores, np.nan))
-
-
-def or_practice(task: Task, probability: Floats) -> Floats:
-    """These chances, with the logged ones in the states that have none."""
-    pairs = task.counts.pairs
-    decided = pairs.total(probability != 0) > 0
-    return np.where(decided[pairs.state], probability, task.counts.practice)
+        values = Chain(counts, or_practice(counts, step.mix)).values(task.unknown, step.bonus)
+    return Learned(step.probability, step.scores), values
 
 
 def greedy(task: Task, scores: Floats) -> Floats:

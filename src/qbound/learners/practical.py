@@ -68,8 +68,7 @@ class Replayer:
 
     def learned(self) -> Learned:
         """The greedy policy."""
-        q = np.where(self._task.counts.visits > 0, self.q, np.nan)
-        return Learned(greedy(self._task, self.q), q)
+        return Learned(greedy(self._task, self.q), self.q)
 
 
 class _State(NamedTuple):

@@ -1,9 +1,10 @@
 """Empirical Bayes for action values: how much of an apparent advantage is likely to be real.
 
-The model is Q(s, a) = level(s) + trend(s, a) + τ(s) × a standard normal, seen through the pair's
+The model is Q(s, a) = level(s) + trend(s, a) + τ × a standard normal, seen through the pair's
 standard error. The trend is what other states teach about a pair: whether the actions that practice
-favours tend to be the better ones, and whether this action tends to be good everywhere. How much
-actions differ, τ, has a distribution over states. All of these are learned from the training rows.
+favours tend to be the better ones, and whether this action tends to be good everywhere. τ is a power
+of the pair's noise, since actions tend to differ more where more is at stake. The trend, the scale
+of τ and that power are all learned from the training rows.
 """
 
 from dataclasses import dataclass
@@ -14,9 +15,8 @@ from qbound.core.arrays import Floats, ratio, sum_by
 from qbound.core.counts import Counts
 from qbound.core.pairs import Pairs
 
-SCALES = 2.0 ** np.arange(1, -8, -1)  # the values of τ, relative to the spread of raw advantages
-ROUNDS = 3
-EM_STEPS = 30
+MOST_ROUNDS = 20
+PRIOR_PRECISION = np.array([0.25, 4.0])  # of log τ²'s intercept, and of its slope on log variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,84 +24,84 @@ class Shrinkage:
     """The linear map from raw action values to their posterior means."""
 
     pairs: Pairs
-    trust: Floats  # the weight on a pair's own rows
+    trust: Floats  # τ² / (τ² + error²): the weight on a pair's own rows
+    precision: Floats  # 1 / (τ² + error²): its weight in its state's level
     trend: Floats
 
     @classmethod
-    def fit(cls, counts: Counts, q: Floats, error: Floats) -> "Shrinkage":
+    def fit(cls, counts: Counts, shares: Floats, q: Floats, error: Floats) -> "Shrinkage":
         """Learn the prior from raw values `q` and their standard errors."""
         pairs, seen = counts.pairs, counts.visits > 0
-        trust, trend = seen.astype(np.float64), np.zeros(len(pairs))
-        spread = np.sqrt(np.mean(_centred(pairs, q, trust)[seen] ** 2))
-        if spread > 1e-12 * np.abs(q).max():
-            variance = np.where(seen, error**2, np.inf)
-            for _ in range(ROUNDS):
-                _, precision = _reliability(pairs, q - trend, variance, spread * SCALES)
-                trend = _trend(counts, q, precision)
-            trust, _ = _reliability(pairs, q - trend, variance, spread * SCALES)
-        return cls(pairs, trust, trend)
+        fitted = cls(pairs, 1.0 * seen, 1.0 * seen, np.zeros(len(pairs)))
+        spread = np.mean(_centred(pairs, q, fitted.precision)[seen] ** 2)
+        if spread <= 1e-24 * np.mean(q**2) or not error.all():
+            return fitted
+        log_noise = np.log(error**2 * counts.evidence)
+        features = seen * np.array([np.ones(len(q)), log_noise - log_noise[seen].mean()])
+        theta = np.zeros(2)
+        for _ in range(MOST_ROUNDS):
+            between = spread * np.exp(theta @ features)
+            precision = seen / (between + error**2)
+            fitted = cls(pairs, between * precision, precision, _trend(pairs, shares, q, precision))
+            step = fitted._scoring_step(q, features, theta)
+            if np.abs(step).max() < 0.05:
+                break
+            theta += step
+        return fitted
 
     def apply(self, q: Floats) -> Floats:
         """The posterior means."""
-        return q - (1 - self.trust) * _centred(self.pairs, q - self.trend, self.trust)
+        return q - (1 - self.trust) * _centred(self.pairs, q - self.trend, self.precision)
 
     def mix(self, probability: Floats) -> Floats:
         """The weights on the raw values in each state's mean of `apply` under that policy."""
-        state, total = self.pairs.state, self.pairs.total
-        pooled = ratio(total(probability * (1 - self.trust)), total(self.trust))
-        return self.trust * (probability + pooled[state])
+        total = self.pairs.total
+        pooled = ratio(total(probability * (1 - self.trust)), total(self.precision))
+        return self.trust * probability + self.precision * pooled[self.pairs.state]
+
+    def _scoring_step(self, q: Floats, features: Floats, theta: Floats) -> Floats:
+        """Fisher scoring of the restricted likelihood, for log τ² = θ · features."""
+        freedom = _freedom(self.pairs, self.precision)
+        misfit = self.precision * _centred(self.pairs, q - self.trend, self.precision) ** 2
+        # A steady pull on the intercept keeps τ off 0, where no advantage would ever be believed.
+        prior = np.array([0.5, -PRIOR_PRECISION[1] * theta[1]])
+        score = features @ (self.trust * (misfit - freedom)) / 2 + prior
+        information = (features * self.trust**2 * freedom) @ features.T / 2
+        step = np.linalg.solve(information + np.diag(PRIOR_PRECISION), score)
+        return step / max(1.0, float(np.abs(step).max()))
 
 
 def _centred(pairs: Pairs, values: Floats, weight: Floats) -> Floats:
     return values - ratio(pairs.total(weight * values), pairs.total(weight))[pairs.state]
 
 
-def _reliability(
-    pairs: Pairs, residual: Floats, variance: Floats, scales: Floats
-) -> tuple[Floats, Floats]:
-    """τ² / (τ² + variance) and 1 / (τ² + variance), averaged over each state's posterior of τ."""
-    evidence = np.array([_log_likelihood(pairs, residual, 1 / (t**2 + variance)) for t in scales])
-    likelihood = np.exp(evidence - evidence.max(axis=0))
-    prior = np.full(len(scales), 1 / len(scales))
-    for _ in range(EM_STEPS):  # one imagined state, spread over all scales, keeps each possible
-        found = prior * (likelihood @ (1 / (prior @ likelihood))) + 1 / len(scales)
-        prior = found / found.sum()
-    posterior = prior[:, None] * likelihood / (prior @ likelihood)
-    trust, precision = np.zeros((2, len(pairs)))
-    for scale, chance in zip(scales, posterior, strict=True):
-        part = chance[pairs.state] / (scale**2 + variance)
-        trust, precision = trust + scale**2 * part, precision + part
-    return trust, precision
+def _freedom(pairs: Pairs, precision: Floats) -> Floats:
+    """The part of each pair that is left once its state's level has been fitted."""
+    return 1 - ratio(precision, pairs.total(precision)[pairs.state])
 
 
-def _log_likelihood(pairs: Pairs, residual: Floats, precision: Floats) -> Floats:
-    """For each state, with a flat prior on its level."""
-    total = pairs.total(precision)
-    misfit = precision * _centred(pairs, residual, precision) ** 2
-    misfit -= np.log(np.where(precision > 0, precision, 1))
-    return -0.5 * (pairs.total(misfit) + np.log(np.where(total > 0, total, 1)))
-
-
-def _trend(counts: Counts, q: Floats, precision: Floats) -> Floats:
+def _trend(pairs: Pairs, shares: Floats, q: Floats, precision: Floats) -> Floats:
     """Weighted regression within states: on practice's preference, and then on the action."""
-    pairs = counts.pairs
-    favour = np.log(np.where(counts.visits > 0, counts.practice, 1))
-    features = np.array([_centred(pairs, x, precision) for x in (favour, counts.practice)])
+    features = np.array([_centred(pairs, x, precision) for x in (np.log(shares), shares)])
     advantage = _centred(pairs, q, precision)
     gram, moment = (features * precision) @ features.T, features @ (precision * advantage)
     slopes = np.linalg.lstsq(gram, moment)[0]
-    slopes *= max(1 - len(slopes) / max(slopes @ moment, 1e-12), 0)  # James and Stein
-    trend = slopes @ features
+    explained = float(slopes @ moment)
+    trend = slopes @ features * (explained and _beyond_chance(explained, len(slopes)) / explained)
     return trend + _action_effects(pairs, advantage - trend, precision)[pairs.action]
 
 
 def _action_effects(pairs: Pairs, advantage: Floats, precision: Floats) -> Floats:
     """Each action's mean advantage, shrunk by how much such means differ beyond their noise."""
     size = len(pairs.actions)
-    leverage = ratio(precision, pairs.total(precision)[pairs.state])
-    information = sum_by(pairs.action, precision * (1 - leverage), size)
+    information = sum_by(pairs.action, precision * _freedom(pairs, precision), size)
     score = sum_by(pairs.action, precision * advantage, size)
-    excess = ratio(score**2, information).sum() - np.count_nonzero(information)
-    between = max(excess, 0) / max(information.sum(), 1e-300)
-    # A rival's loss is this action's gain, and each is credited with it: with A actions, A/(A−1).
+    excess = _beyond_chance(ratio(score**2, information).sum(), np.count_nonzero(information))
+    between = excess and excess / information.sum()
+    # One action's lead is also its rivals' lag, so each is credited with A / (A − 1) of its effect.
     return score * between / (1 + between * information) * (1 - 1 / size)
+
+
+def _beyond_chance(chi_square: float, freedom: int) -> float:
+    """What is left of a χ² statistic above its mean plus one standard deviation."""
+    return max(chi_square - freedom - (2 * freedom) ** 0.5, 0)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from qbound.core.arrays import Floats, Ints, Mask
+from qbound.core.arrays import Floats, Ints, Mask, ratio
 from qbound.core.counts import Counts
 from qbound.core.errors import Caveat
 from qbound.inference.setting import Setting
@@ -39,6 +39,12 @@ class Task:
         return self.allowed & (self.counts.visits > 0) & tested
 
     @cached_property
+    def shares(self) -> Floats:
+        """How often practice takes each pair in its state, over the whole log."""
+        visits = self.counts.visits + (0 if self.tested_visits is None else self.tested_visits)
+        return ratio(visits, self.counts.pairs.total(visits)[self.counts.pairs.state])
+
+    @cached_property
     def practice_values(self) -> Floats:
         """V of current practice. A state without training rows is worth `unknown`."""
         return Chain(self.counts, self.counts.practice).values(self.unknown)
@@ -56,7 +62,7 @@ class Learned:
     """A policy over the task's pairs. It abstains in a state whose pairs all have probability 0."""
 
     probability: Floats
-    q: Floats  # the learner's own action values, NaN where it has none
+    q: Floats  # the learner's own action values, shown for the pairs that have training rows
     floor: float | None = None  # a finite-sample floor on the policy's value
     warnings: tuple[Caveat, ...] = ()
 

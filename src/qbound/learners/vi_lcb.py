@@ -33,4 +33,4 @@ class VILCB:
             paid = task.counts.pairs.total(np.where(chosen > 0, penalty, 0))
             return Improvement(chosen, q - penalty, chosen, -paid)
 
-        return iterate(task, improve)
+        return iterate(task, improve, task.practice_values)[0]

@@ -17,8 +17,7 @@ from qbound.core.policy import Policy
 from qbound.inference.caveats import forbidden_practice, unknown_labels
 from qbound.inference.provenance import fingerprints
 from qbound.inference.split import TRAINING, Split, split_rows
-from qbound.inference.valuation import Chain
-from qbound.learners.iteration import or_practice
+from qbound.inference.valuation import Chain, or_practice
 from qbound.learners.registry import learner_for, settings_of
 from qbound.learners.task import Learner, Steps, Task
 from qbound.logs.policies import read_allowed
@@ -74,7 +73,7 @@ def fit(
     tested_visits = counted.held_out.visits if holdout else None
     task = Task(counted.setting, counted.training, _Replay(rows, split), permitted, tested_visits)
     learned = learner._learn(task)
-    policy = Policy.over(rows.pairs, _without_loops(task, learned.probability))
+    policy = Policy.over(rows.pairs, _without_loops(counted, learned.probability))
     policy = replace(policy, edges=rows.edges, trained_on=fingerprints(rows, split))
     choice = policy.on(rows.pairs)
 
@@ -85,7 +84,7 @@ def fit(
         counted,
         policy,
         counted.compare(choice),
-        q=learned.q,
+        q=np.where(counted.training.visits > 0, learned.q, np.nan),
         floor=learned.floor,
         warnings=warnings,
         settings=settings | {"allowed": described(allowed)},
@@ -116,12 +115,16 @@ def _permitted(allowed: Any, pairs: Pairs) -> tuple[Mask, list[Caveat]]:
     return permitted, list(unknown_labels(table, pairs, "the allowed table"))
 
 
-def _without_loops(task: Task, probability: Floats) -> Floats:
-    """At γ = 1, abstain wherever the training rows show the policy no way to an end."""
-    if task.setting.gamma < 1:
-        return probability
-    endless = Chain(task.counts, or_practice(task, probability)).endless
-    return probability * ~endless[task.counts.pairs.state]
+def _without_loops(counted: Counted, probability: Floats) -> Floats:
+    """At γ = 1, abstain wherever the rows on either side show the policy no way to an end."""
+    state = counted.rows.pairs.state
+    while counted.setting.gamma == 1:
+        sides = counted.training, counted.held_out
+        endless = np.any([Chain(c, or_practice(c, probability)).endless for c in sides], axis=0)
+        if not probability[endless[state]].any():
+            break
+        probability = probability * ~endless[state]
+    return probability
 
 
 class _Replay:

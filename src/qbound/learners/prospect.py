@@ -1,0 +1,81 @@
+"""What the held-out test is likely to prove about a policy, judged before any outcome is seen.
+
+It uses the training rows, and of the held-out ones only how many each pair has.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr
+
+from qbound.core.arrays import Floats, ratio
+from qbound.inference.margins import model_margin, with_one_more_row
+from qbound.inference.noise import Noise
+from qbound.inference.valuation import Chain, or_practice
+from qbound.learners.penalty import POOL_ROWS
+from qbound.learners.task import Learned, Task
+
+
+@dataclass(frozen=True, eq=False)
+class Prospect:
+    """The outlook for one policy."""
+
+    occupancy: Floats
+    proof: float  # the expected lower end of the gain, counted as 0 where it is below
+    price: float  # how much margin one more unit of variance would add
+
+
+@dataclass(frozen=True, eq=False)
+class Forecaster:
+    """`noise` comes from the training rows, and `tested` counts each pair's held-out ones."""
+
+    task: Task
+    noise: Noise
+    tested: Floats
+
+    def cost(self, occupancy: Floats) -> Floats:
+        """The variance that choosing a pair adds to abstaining, for each visit to its state."""
+        state = self.task.counts.pairs.state
+        scarcity = ratio(1 - self.tested / np.maximum(self._state_rows[state], 1), self.tested)
+        return occupancy[state] * self._variance * scarcity
+
+    def prospect(self, learned: Learned) -> Prospect:
+        """The gain is practice's occupancy times the policy's lead over it in each state."""
+        task, counts, state = self.task, self.task.counts, self.task.counts.pairs.state
+        taken = or_practice(counts, learned.probability)
+        occupancy = Chain(counts, taken).occupancy(task.setting.start_weights(counts))
+        decided = counts.pairs.total(learned.probability) > 0
+        gain = self._practice[state] @ (
+            (learned.probability - task.shares) * decided[state] * learned.q
+        )
+        share = ratio(self.tested, self._state_rows[state])
+        chance = np.where(decided[state], learned.probability, share)
+        weight = ratio(occupancy[state] * chance - self._practice[state] * share, self.tested)
+        variance, level = float(self.tested @ (weight**2 * self._variance)), task.setting.level
+        if variance == 0:
+            return Prospect(occupancy, max(gain, 0), 0)
+        move = self.noise.heaviest_row(-weight * self.tested / (self.tested + 1))
+        margin = with_one_more_row(model_margin(variance, level), move, level)
+        proof = _positive_part(gain - margin, math.sqrt(variance))
+        return Prospect(occupancy, proof, margin / (2 * variance))
+
+    @cached_property
+    def _variance(self) -> Floats:
+        return self.noise.blended(POOL_ROWS)
+
+    @cached_property
+    def _state_rows(self) -> Floats:
+        return self.task.counts.pairs.total(self.tested)
+
+    @cached_property
+    def _practice(self) -> Floats:
+        counts = self.task.counts
+        return Chain(counts, counts.practice).occupancy(self.task.setting.start_weights(counts))
+
+
+def _positive_part(mean: float, spread: float) -> float:
+    """E max(X, 0) for a normal X."""
+    z = mean / spread
+    return mean * float(ndtr(z)) + spread * math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
