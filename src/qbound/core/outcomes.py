@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from qbound.core.arrays import Floats, Ints, groups_of
+from qbound.core.arrays import Floats, Ints, Mask, groups_of
+from qbound.core.compiled import kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,15 +30,23 @@ class Outcomes:
 
     def total(self, values: Floats) -> Floats:
         """For each pair, the sum of a quantity that has one value an outcome."""
-        totals = np.zeros(len(self.offsets) - 1)
-        filled = self.offsets[:-1] < self.offsets[1:]
-        totals[filled] = np.add.reduceat(values, self.offsets[:-1][filled])
-        return totals
+        return _weighted_sums(self.offsets, np.ones(len(values)), np.asarray(values, np.float64))
 
-    def expect(self, values: Floats) -> Floats:
+    def expect(self, values: Floats | Mask) -> Floats:
         """For each pair, the expectation of a quantity that has one value an outcome."""
-        return self.total(self.probability * values)
+        return _weighted_sums(self.offsets, self.probability, np.asarray(values, np.float64))
 
     def spread(self, values: Floats) -> Floats:
         """For each outcome, the value of its pair."""
         return np.repeat(values, np.diff(self.offsets))
+
+
+@kernel
+def _weighted_sums(offsets: Ints, weights: Floats, values: Floats) -> Floats:
+    sums = np.empty(len(offsets) - 1)
+    for group in range(len(sums)):
+        total = 0.0
+        for i in range(np.uint64(offsets[group]), np.uint64(offsets[group + 1])):
+            total += weights[i] * values[i]
+        sums[group] = total
+    return sums

@@ -6,7 +6,7 @@ the lower end is moved down to a cross-fitted estimate, and the upper end also a
 that looks best under optimism.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import stdtrit
@@ -20,32 +20,27 @@ from qbound.planning.backup import backup, noise_variance
 from qbound.planning.optimal import Optimum, optimise, rounding
 from qbound.planning.values import EndlessError, policy_values
 
-
-@dataclass(frozen=True)
-class _Margins:
-    """Half-widths, for the policy that takes the `chosen` pairs."""
-
-    q: Floats
-    advantage: Floats
-
-    @classmethod
-    def of(cls, mdp: MDP, chosen: Mask, values: Floats, sweeps: int, miss: float) -> "_Margins":
-        scale = -stdtrit(sweeps - 1, miss / 2) / np.sqrt(sweeps - 1)
-        variances = propagate(mdp, chosen, noise_variance(mdp, values))
-        return cls(scale * np.sqrt(variances.q), scale * np.sqrt(variances.advantage))
+# Among k tied actions with normal noise, the two halves of a cross-fit have the correlation
+# μₖ² / (k − 1), where μₖ is the mean of the largest of k standard normals. It peaks at k = 3.
+TIED_CORRELATION = 0.36
 
 
 def counted_bands(mdp: MDP, tally: Tally, sweeps: int, guess: Floats, miss: float) -> Bands:
     """`mdp` is the counted model of at least two sweeps, and `guess` is near its V*."""
-    pairs, best = mdp.pairs, optimise(mdp, guess)
-    margins = _Margins.of(mdp, best.chosen, best.values, sweeps, miss)
+    best = optimise(mdp, guess)
+    scale = float(stdtrit(sweeps - 1, miss / 2) ** 2 / (sweeps - 1))  # variance to half-width²
+    noise = scale * noise_variance(mdp, best.values)
+    margin, lead = np.sqrt(propagate(mdp, best.chosen, noise))
     fair_q, fair_values = _cross_fit(mdp, tally, sweeps, best)
+    settled = _settled(mdp, best, fair_q, lead - rounding(mdp, best.values))
+    upper = _optimistic(mdp, best, best.q + margin, scale)
+    if not settled.all():
+        inflated = noise * (1 + TIED_CORRELATION * (best.chosen & ~settled))
+        margin = np.sqrt(propagate(mdp, best.chosen, inflated).q)
     slack = ROUNDING * np.abs(best.q)
-    lower = np.minimum(best.q, fair_q) - margins.q - slack
-    upper = _optimistic(mdp, best, margins, sweeps, miss) + slack
-    value_lower = np.minimum(best.values, fair_values)[pairs.state] - margins.q - slack
-    settled = _settled(mdp, best, fair_q, margins.advantage - rounding(mdp, best.values))
-    return Bands(best.q, lower, upper, best.chosen, value_lower, settled)
+    lower = np.minimum(best.q, fair_q) - margin - slack
+    value_lower = np.minimum(best.values, fair_values)[mdp.pairs.state] - margin - slack
+    return Bands(best.q, lower, upper + slack, best.chosen, value_lower, settled)
 
 
 def _cross_fit(mdp: MDP, tally: Tally, sweeps: int, best: Optimum) -> tuple[Floats, Floats]:
@@ -59,26 +54,26 @@ def _cross_fit(mdp: MDP, tally: Tally, sweeps: int, best: Optimum) -> tuple[Floa
         values = [optimum.values for optimum in optima]
         return (optima[0].q + optima[1].q) / 2, (values[0] + values[1]) / 2
     swapped = zip(halves, reversed(optima), strict=True)
-    values = [policy_values(half, 1.0 * other.chosen) for half, other in swapped]
+    values = [policy_values(half, other.chosen) for half, other in swapped]
     return (backup(halves[0], values[0]) + backup(halves[1], values[1])) / 2, (
         values[0] + values[1]
     ) / 2
 
 
-def _optimistic(mdp: MDP, best: Optimum, margins: _Margins, sweeps: int, miss: float) -> Floats:
+def _optimistic(mdp: MDP, best: Optimum, upper: Floats, scale: float) -> Floats:
     """The higher upper end of two policies: the greedy one, and the one greedy in those ends.
 
     A noisy action that was unlucky may really be best. Its noise is then in all that leads to it.
     """
-    upper = best.q + margins.q
     bold = mdp.pairs.best(upper + best.chosen * rounding(mdp, best.values))
     if np.array_equal(bold, best.chosen):
         return upper
     try:
-        values = policy_values(mdp, 1.0 * bold)
+        values = policy_values(mdp, bold)
     except EndlessError:
         return upper
-    return np.maximum(upper, backup(mdp, values) + _Margins.of(mdp, bold, values, sweeps, miss).q)
+    margin = np.sqrt(propagate(mdp, bold, scale * noise_variance(mdp, values)).q)
+    return np.maximum(upper, backup(mdp, values) + margin)
 
 
 def _settled(mdp: MDP, best: Optimum, fair_q: Floats, margin: Floats) -> Mask:

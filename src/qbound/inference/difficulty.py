@@ -19,8 +19,9 @@ def stationary(mdp: MDP, behaviour: Floats) -> Floats:
     """The long-run share of each state under `behaviour`, with a new start after every end."""
     step = policy_step(mdp, behaviour)
     ends = sp.csr_array(_leak(step)[:, None])
-    restarting = sp.block_array([[step, ends], [sp.csr_array(mdp.start[None, :]), None]])
-    shares = _long_run(sp.csr_array(restarting), np.append(mdp.start, 0))[:-1]
+    start = np.append(mdp.start, 0)  # a last state stands between two episodes
+    restarting = sp.vstack([sp.hstack([step, ends]), sp.csr_array(start[None, :])])
+    shares = _long_run(sp.csr_array(restarting), start)[:-1]
     return shares / float(shares.sum())
 
 

@@ -28,7 +28,7 @@ class Variances(NamedTuple):
 
 def propagate(mdp: MDP, chosen: Mask, noise: Floats) -> Variances:
     """The variances under the policy that takes the `chosen` pairs, from Var(Z) = `noise`."""
-    resolvent = resolvent_of(mdp, chosen.astype(np.float64))
+    resolvent = resolvent_of(mdp, chosen)
     own = np.where(chosen, 0, noise)  # a chosen pair's own noise is already in ΔV
     variances, matrix = Variances(own, own.copy()), mdp.transitions
     rows = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), mdp.gamma * matrix.data

@@ -38,13 +38,13 @@ class Tally(NamedTuple):
         return out
 
     @property
-    def count(self) -> Floats:
+    def seen(self) -> Floats:
         """How often each row was seen."""
         return self.sums[:, COUNT] + self.sums[:, COUNT + 1]
 
     def outcomes(self, sweeps: int) -> Outcomes:
         """The empirical outcomes after `sweeps` sweeps."""
-        count = self.count
+        count = self.seen
         excess = (self.sums[:, EXCESS] + self.sums[:, EXCESS + 1]) / count
         variance = np.maximum(self.sums[:, SQUARES] / count - excess**2, 0)
         reward = self.sums[:, FIRST] + excess

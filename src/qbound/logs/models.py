@@ -4,6 +4,7 @@ import copy
 import inspect
 import re
 import sys
+from contextlib import closing
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -144,5 +145,5 @@ def _environment(name: str) -> MDP:
         env = gymnasium.make(name)
     except (gymnasium.error.Error, ImportError) as error:
         raise InputError(f"{unknown} (Gymnasium says: {printable(str(error))}). {KINDS}") from None
-    with env:
+    with closing(env):
         return MDP.from_gymnasium(env, gamma=UNUSED_GAMMA)

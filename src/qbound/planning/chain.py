@@ -1,6 +1,7 @@
 """The Markov chain that a policy makes of a model: its values and its occupancy."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -21,7 +22,8 @@ def policy_step(mdp: MDP, probability: Floats) -> sp.csr_array:
     """P_π, states × states, for the policy that takes each pair with that probability."""
     taken, size = np.flatnonzero(probability), len(mdp.pairs.states)
     rows = probability[taken], taken, offsets_of(mdp.pairs.state[taken], size)
-    return sp.csr_array(rows, shape=(size, len(mdp.pairs))) @ mdp.transitions
+    step: sp.csr_array = sp.csr_array(rows, shape=(size, len(mdp.pairs))) @ mdp.transitions
+    return step
 
 
 def leading_to(step: sp.csr_array, goals: Mask) -> Mask:
@@ -69,7 +71,7 @@ class Resolvent:
     def _solve(self, right: Floats, transposed: bool) -> Floats:
         columns = 1 if right.ndim == 1 else right.shape[1]
         if self._size <= (DENSE_STATES if columns < 64 else DENSE_STATES_FOR_MANY):
-            return lu_solve(self._dense_factors, right, int(transposed), check_finite=False)
+            return lu_solve(self._dense_factors, right, 1 if transposed else 0, check_finite=False)
         if right.ndim == 2:
             return np.column_stack([self._solve(column, transposed) for column in right.T])
         if self._factors is None:
@@ -77,7 +79,8 @@ class Resolvent:
             if solution is not None:
                 return solution
             self._factors = splu(self._system.tocsc())
-        return self._factors.solve(right, "T" if transposed else "N")
+        factors: Any = self._factors  # SciPy's stubs lack the second argument
+        return np.asarray(factors.solve(right, "T" if transposed else "N"))
 
 
 def _iterate(system: sp.csr_array | sp.csc_array, right: Floats) -> Floats | None:

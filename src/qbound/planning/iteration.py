@@ -6,7 +6,7 @@ from qbound.core.arrays import Floats, Ints, Mask
 from qbound.core.compiled import kernel
 from qbound.core.mdp import MDP
 
-ACCURACY = 1e-13  # as a share of the largest value
+ACCURACY = 1e-12  # as a share of the largest value
 MOST_SWEEPS = 40  # under one policy
 PAD = 2  # values are stored after this many zeros, which the negative successors index
 
@@ -14,12 +14,15 @@ Rows = tuple[Ints, Ints, Floats, Floats]  # offsets, successor, probability; the
 
 
 def iterate(mdp: MDP, guess: Floats, passes: int) -> tuple[Floats, Floats, Mask, bool]:
-    """Q, V and the greedy pairs after at most `passes` backups, and whether they are optimal."""
+    """Q, V and the greedy pairs after at most `passes` backups, and whether they are optimal.
+
+    Where they are not, only the pairs are of use.
+    """
     outcomes = mdp.outcomes
     offsets = outcomes.offsets.astype(np.int64, copy=False)
     successor = outcomes.successor.astype(np.int32, copy=False)
     rows = offsets, successor, outcomes.probability, mdp.mean_reward
-    values, q = np.concatenate([np.zeros(PAD), guess]), np.empty(len(mdp.pairs))
+    values, q = np.concatenate([np.zeros(PAD), guess]), np.zeros(len(mdp.pairs))
     best = np.empty(len(guess), np.int64)
     leaks = bool(successor.min(initial=0) < 0)
     proven = _iterate(rows, mdp.pairs.offsets, mdp.gamma, leaks, passes, values, q, best)
@@ -40,19 +43,22 @@ def _iterate(
     best: Ints,
 ) -> bool:
     leaks = leaks or (offsets[1:] == offsets[:-1]).any() or (rows[0][1:] == rows[0][:-1]).any()
-    backed = np.empty(len(best))
+    backed, before, lag = np.empty(len(best)), np.zeros(len(values)), np.zeros(len(q))
+    q += rows[3]  # the backup of `before`
+    _choose(offsets, q, best, backed, lag)
     for done in range(passes):
-        _back_up(rows, gamma, values, q)
-        _choose(offsets, q, best, backed)
+        low, high = _range(values[PAD:], before[PAD:], leaks)
+        before, earlier = values.copy(), best.copy()
+        _back_up_contenders(rows, gamma, values, q, lag, gamma * (high - low))
+        _choose(offsets, q, best, backed, lag)
         residual, scale = _advance(values, backed, gamma, leaks)
         if residual * gamma <= ACCURACY * (1 - gamma) * scale:
             _back_up(rows, gamma, values, q)
-            _choose(offsets, q, best, backed)
+            _choose(offsets, q, best, backed, lag)
             return True
-        if done < passes - 1:
-            _follow(
-                _rows_of(rows, best), gamma, leaks, values, residual * min(0.1, residual / scale)
-            )
+        if done < passes - 1:  # a policy that is still changing deserves only a rough value
+            enough = 0.0 if done > 0 and (best == earlier).all() else residual / 10
+            _follow(_rows_of(rows, best), gamma, leaks, values, enough)
     return False
 
 
@@ -63,7 +69,7 @@ def _follow(rows: Rows, gamma: float, leaks: bool, values: Floats, enough: float
     for _ in range(MOST_SWEEPS):
         _back_up(rows, gamma, values, backed)
         residual, scale = _advance(values, backed, gamma, leaks)
-        if residual <= max(enough, scale * max(ACCURACY * (1 - gamma) / 4, 4e-16)):
+        if residual <= max(enough, scale * max(ACCURACY * (1 - gamma), 1e-15)):
             return
 
 
@@ -74,15 +80,20 @@ def _advance(values: Floats, backed: Floats, gamma: float, leaks: bool) -> tuple
     By MacQueen's bounds the fixed point lies between TV + γ/(1−γ)·min(TV − V) and the same with the
     max. V moves on to the nearer bound. Where episodes can end, their change of 0 takes part.
     """
-    low, high, scale = (0.0, 0.0, 0.0) if leaks else (np.inf, -np.inf, 0.0)
-    for s in range(len(backed)):
-        change = backed[s] - values[PAD + s]
-        low, high = min(low, change), max(high, change)
-    shift = min(max(0.0, low), high) * gamma / (1 - gamma)
+    low, high = _range(backed, values[PAD:], leaks)
+    shift, scale = min(max(0.0, low), high) * gamma / (1 - gamma), 0.0
     for s in range(len(backed)):
         values[PAD + s] = backed[s] + shift
         scale = max(scale, abs(backed[s] + shift))
     return high - low, scale
+
+
+@kernel
+def _range(new: Floats, old: Floats, leaks: bool) -> tuple[float, float]:
+    low, high = (0.0, 0.0) if leaks else (np.inf, -np.inf)
+    for s in range(len(new)):
+        low, high = min(low, new[s] - old[s]), max(high, new[s] - old[s])
+    return low, high
 
 
 @kernel
@@ -96,11 +107,34 @@ def _back_up(rows: Rows, gamma: float, values: Floats, out: Floats) -> None:
 
 
 @kernel
-def _choose(offsets: Ints, q: Floats, best: Ints, top: Floats) -> None:
+def _back_up_contenders(
+    rows: Rows, gamma: float, values: Floats, q: Floats, lag: Floats, drift: float
+) -> None:
+    """Back up the pairs that may be best, and give the others -inf (Hastings' elimination).
+
+    A pair that trailed by `lag` has since gained at most `drift`: γ times the span of V's change.
+    """
+    offsets, successor, probability, reward = rows
+    for row in range(len(q)):
+        lag[row] -= drift
+        q[row] = -np.inf
+        if lag[row] <= 0:
+            future = 0.0
+            for o in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+                future += probability[o] * values[np.uint64(successor[o] + PAD)]
+            q[row] = reward[row] + gamma * future
+
+
+@kernel
+def _choose(offsets: Ints, q: Floats, best: Ints, top: Floats, lag: Floats) -> None:
+    """Each state's best pair and its value, and by how much each pair that has a q trails."""
     for s in range(len(best)):
-        choice, value = -1, -np.inf
-        for p in range(offsets[s], offsets[s + 1]):
-            choice, value = (p, q[p]) if q[p] > value else (choice, value)
+        own = range(np.uint64(offsets[s]), np.uint64(offsets[s + 1]))
+        choice, value = np.int64(-1), -np.inf
+        for p in own:
+            choice, value = (np.int64(p), q[p]) if q[p] > value else (choice, value)
+        for p in own:
+            lag[p] = value - q[p] if q[p] > -np.inf else lag[p]
         best[s], top[s] = choice, value if choice >= 0 else 0.0
 
 

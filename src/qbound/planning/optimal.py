@@ -18,7 +18,7 @@ from qbound.planning.iteration import iterate
 from qbound.planning.values import policy_values, refuse_endless
 
 MOST_IMPROVEMENTS = 2_000
-PASSES = 12  # of modified policy iteration, before and between the exact solves
+PASSES = 16  # of modified policy iteration, before and between the exact solves
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ def _improve(mdp: MDP, chosen: Mask) -> Optimum:
     """Policy iteration. An action is replaced only by one that is better beyond rounding."""
     pairs = mdp.pairs
     for _ in range(MOST_IMPROVEMENTS):
-        values = policy_values(mdp, chosen.astype(np.float64))
+        values = policy_values(mdp, chosen)
         q = backup(mdp, values)
         gain = pairs.largest(q) - pairs.total(q * chosen)
         better = gain > rounding(mdp, values)
@@ -72,11 +72,11 @@ def _way_out(mdp: MDP) -> Mask:
     """A policy whose episodes end: in each state, the action that best nears an end."""
     pairs, outcomes = mdp.pairs, mdp.outcomes
     size, here = len(pairs.states), pairs.state[outcomes.pair]
-    rests = (outcomes.expect(1.0 * (outcomes.successor != here)) == 0) & (mdp.mean_reward == 0)
+    rests = (outcomes.expect(outcomes.successor != here) == 0) & (mdp.mean_reward == 0)
     there = np.where((outcomes.successor < 0) | rests[outcomes.pair], size, outcomes.successor)
     backwards = sp.csr_array((outcomes.probability, (there, here)), shape=(size + 1, size + 1))
     backwards.eliminate_zeros()
     ends = np.append(np.flatnonzero(np.diff(pairs.offsets) == 0), size)
     distance = dijkstra(backwards, indices=ends, unweighted=True, min_only=True)
     refuse_endless(mdp, np.isinf(distance[:size]), "no policy reaches an end")
-    return pairs.best(outcomes.expect(1.0 * (distance[there] < distance[here])))
+    return pairs.best(outcomes.expect(distance[there] < distance[here]))

@@ -13,14 +13,14 @@ class EndlessError(InputError):
     """At γ = 1, a total reward does not exist because the episodes do not end."""
 
 
-def policy_values(mdp: MDP, probability: Floats) -> Floats:
+def policy_values(mdp: MDP, probability: Floats | Mask) -> Floats:
     """V^π = (I − γP_π)⁻¹ r_π, for the policy that takes each pair with that probability."""
     return resolvent_of(mdp, probability).values(mdp.pairs.total(probability * mdp.mean_reward))
 
 
-def resolvent_of(mdp: MDP, probability: Floats) -> Resolvent:
+def resolvent_of(mdp: MDP, probability: Floats | Mask) -> Resolvent:
     """(I − γP_π)⁻¹. At γ = 1, a state from which nothing more is ever paid counts as an end."""
-    step = policy_step(mdp, probability)
+    step = policy_step(mdp, probability.astype(np.float64))
     if mdp.gamma == 1 and (stuck := trapped(step)).any():
         pays = mdp.pairs.total(probability * np.abs(mdp.mean_reward)) > 0
         idle = stuck & ~leading_to(step, pays)

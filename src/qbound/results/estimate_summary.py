@@ -13,10 +13,7 @@ if TYPE_CHECKING:
     from qbound.results.estimate import Estimate
 
 UNSEEN = "No interval allows for an outcome so rare that it was never sampled."
-UNCORRECTED = (
-    "This is the uncorrected average, with intervals from random scaling. Where actions are close, "
-    "taking the best of them biases it upwards, and its intervals cover less than they state."
-)
+UNCORRECTED = "This is the uncorrected average, with intervals from random scaling."
 
 
 @dataclass(frozen=True)

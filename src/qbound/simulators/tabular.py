@@ -1,13 +1,13 @@
 """Sweeps from a known model, by inverting each pair's cumulative probabilities.
 
 A pair is drawn for many sweeps at once. Its outcomes are then read from memory once a block, and
-finding which one was drawn is a count of comparisons, which vectorises with no gather or branch.
+finding which one was drawn is a sum over comparisons, which vectorises with no gather or branch.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy.special import ndtri
@@ -19,9 +19,12 @@ from qbound.simulators.rollout import cumulative
 from qbound.simulators.streams import Words, bits, cuts_of, keys_of_sweeps
 from qbound.simulators.sweeps import Each, Samples, pieces
 
-SAMPLES_A_BLOCK = 1 << 20
+SAMPLES_A_BLOCK = 1 << 19
 SWEEPS_A_BLOCK = 32, 4_096  # fewer would leave the vector units idle
 MOST_COMPARED = 128  # outcomes of a pair; among more, bisection is faster
+TILE = 8  # pairs whose samples are turned from rows into columns together
+
+Values = TypeVar("Values", Floats, Ints)
 
 
 class Table(NamedTuple):
@@ -61,41 +64,67 @@ class TableSampler:
         return each(partial(self._draw, seed), pieces(sweeps, size))
 
     def _draw(self, seed: int, sweeps: range) -> Samples:
-        low, high = keys_of_sweeps(np.uint64(seed), sweeps.start, len(sweeps))
-        shape = len(sweeps), len(self.table.offsets) - 1
-        successor = np.empty(shape, np.int32)
-        reward = np.empty(shape if self.fixed_reward is None else (0, 0))
-        _draw(self.table, low, high, successor, reward)
-        if self.fixed_reward is not None:
-            reward = self.fixed_reward[None, :]
+        table, keys = self.table, keys_of_sweeps(np.uint64(seed), sweeps.start, len(sweeps))
+        drawn = np.empty((len(sweeps), len(table.offsets) - 1), np.int32)
+        if self.fixed_reward is not None and self.deviation is None:
+            _pick(table.offsets, table.cut, table.successor, keys, drawn)
+            return Samples(drawn, self.fixed_reward[None, :])
+        _pick(table.offsets, table.cut, np.arange(len(table.cut), dtype=np.int32), keys, drawn)
+        reward = _look_up(table.reward, drawn, np.empty(drawn.shape))
         if self.deviation is not None:
-            deviation = np.empty(shape)
-            _draw(self.table._replace(reward=self.deviation), low, high, successor, deviation)
-            reward = reward + deviation * ndtri(_uniforms(~high, low, shape[1]))
-        return Samples(successor, reward)
+            noise = ndtri(_uniforms(~keys[1], keys[0], drawn.shape[1]))
+            reward += noise * _look_up(self.deviation, drawn, np.empty(drawn.shape))
+        return Samples(_look_up(table.successor, drawn, drawn), reward)
 
 
 @kernel
-def _draw(table: Table, low: Words, high: Words, successor: Ints, reward: Floats) -> None:
-    """Fill `successor`, and `reward` unless it is empty."""
-    count = len(low)
-    drawn, passed = np.empty(count, np.int32), np.empty(count, np.int32)
-    offsets, cut, successors, rewards = table
-    for pair in range(len(offsets) - 1):
-        first, last = np.uint64(offsets[pair]), np.uint64(offsets[pair + 1] - 1)
+def _pick(offsets: Ints, cut: Ints, label: Ints, keys: tuple[Words, Words], out: Ints) -> None:
+    """The `label` of the outcome that each sweep draws for each pair."""
+    (low, high), (count, pairs) = keys, out.shape
+    drawn, picked = np.empty(count, np.int32), np.empty((TILE, count), np.int32)
+    for pair in range(pairs):
+        first, last, row = offsets[pair], offsets[pair + 1] - 1, np.uint64(pair % TILE)
+        start = label[first]
         for t in range(count):
-            drawn[t], passed[t] = bits(low[t], high[t], pair), 0
+            drawn[t], picked[row, t] = bits(low[t], high[t], pair), start
         if last - first > MOST_COMPARED:
-            passed[:] = np.searchsorted(cut[first:last], drawn)
+            picked[row] = label[first + np.searchsorted(cut[first:last], drawn)]
         else:
-            for outcome in range(first, last):
-                limit = cut[outcome]
+            for at in range(first, last, 3):
+                a = _rise(cut, label, at, last)
+                b, c = _rise(cut, label, at + 1, last), _rise(cut, label, at + 2, last)
                 for t in range(count):
-                    passed[t] += drawn[t] > limit
+                    x = drawn[t]
+                    picked[row, t] += _passed(x, a) + _passed(x, b) + _passed(x, c)
+        if row == TILE - 1:
+            for t in range(count):
+                for j in range(TILE):
+                    out[t, np.uint64(pair + 1 - TILE + j)] = picked[j, t]
+    for j in range(pairs % TILE):
         for t in range(count):
-            successor[t, pair] = successors[first + np.uint32(passed[t])]
-        for t in range(len(reward)):
-            reward[t, pair] = rewards[first + np.uint32(passed[t])]
+            out[t, pairs - pairs % TILE + j] = picked[j, t]
+
+
+@kernel
+def _rise(cut: Ints, label: Ints, at: int, last: int) -> tuple[np.int32, np.int32]:
+    """A cut, and by how much the label changes where the bits pass it; by 0 beyond the `last`."""
+    here, after = np.uint64(min(at, last)), np.uint64(min(at + 1, last))
+    return cut[here], np.int32(label[after] - label[here])
+
+
+@kernel
+def _passed(drawn: np.int32, rise: tuple[np.int32, np.int32]) -> np.int32:
+    return rise[1] if drawn > rise[0] else np.int32(0)
+
+
+@kernel
+def _look_up(values: Values, outcome: Ints, out: Values) -> Values:
+    """values[outcome], a few pairs at a time, so that their values are read from memory once."""
+    for first in range(0, outcome.shape[1], 64):
+        for t in range(len(outcome)):
+            for pair in range(np.uint64(first), np.uint64(min(first + 64, outcome.shape[1]))):
+                out[t, pair] = values[np.uint32(outcome[t, pair])]
+    return out
 
 
 @kernel

@@ -62,12 +62,14 @@ def complete_behaviour(mdp: MDP, policy: Any, fallback: Any = None) -> Floats:
 
 
 def has_choice(model: Model) -> Mask:
-    """Leaves out the states with one action, and terminal ones, where nothing is left to gain."""
+    """Leaves out the states with one action, and those from which nothing is ever paid."""
     several: Mask = np.diff(model.pairs.offsets) > 1
     if not isinstance(model, MDP):
         return several
-    matters = model.outcomes.expect(1.0 * (model.outcomes.successor >= 0)) + abs(model.mean_reward)
-    return several & (model.pairs.total(matters) > 0)
+    pays = model.pairs.total(model.mean_reward != 0) > 0
+    if (pays | ~several).all():
+        return several
+    return several & leading_to(policy_step(model, np.ones(len(model.pairs))), pays)
 
 
 def _choice(source: Any, pairs: Pairs) -> Choice:

@@ -40,8 +40,12 @@ def parts_of_arrays(
     return checked(pairs, outcomes, start, terminal_mask(states, terminal))
 
 
+def _array(name: str, values: Any) -> Any:
+    return values if sp.issparse(values) else numbers(name, values)
+
+
 def _pairs_by_states(transitions: Any) -> sp.csr_array:
-    array = transitions if sp.issparse(transitions) else numbers("transitions", transitions)
+    array = _array("transitions", transitions)
     shape = array.shape
     cube = len(shape) == 3 and shape[0] == shape[2]
     if 0 in shape or not (cube or (len(shape) == 2 and shape[0] % shape[1] == 0)):
@@ -49,7 +53,7 @@ def _pairs_by_states(transitions: Any) -> sp.csr_array:
             f"transitions has the shape {list(shape)}; give [S, A, S] (state, action, next state), "
             "or a sparse matrix [S·A, S]."
         )
-    return sp.csr_array(array.reshape((-1, shape[-1])) if cube else array, dtype=np.float64)
+    return sp.csr_array(array.reshape((-1, shape[-1])) if cube else array).astype(np.float64)
 
 
 def _labels(name: str, given: Names, count: int) -> Labels:
@@ -61,9 +65,11 @@ def _labels(name: str, given: Names, count: int) -> Labels:
 
 def _rewards(rewards: Any, matrix: sp.csr_array, shape: tuple[int, int]) -> tuple[Floats, Mask]:
     """The reward of each outcome, and whether each pair is offered."""
-    array = rewards if sp.issparse(rewards) else numbers("rewards", rewards)
+    array = _array("rewards", rewards)
     if array.shape in (shape, matrix.shape[:1]):
-        flat = (array.toarray() if sp.issparse(array) else array).ravel().astype(np.float64)
+        flat = (
+            (array if isinstance(array, np.ndarray) else array.toarray()).ravel().astype(np.float64)
+        )
         return _by_outcome(flat, matrix), flat != -np.inf
     if array.shape not in ((*shape, shape[0]), matrix.shape):
         raise InputError(
@@ -71,9 +77,9 @@ def _rewards(rewards: Any, matrix: sp.csr_array, shape: tuple[int, int]) -> tupl
             f"{[*shape, shape[0]]} (state, action, next state)."
         )
     table, at = array.reshape(matrix.shape), (groups_of(matrix.indptr), matrix.indices)
-    if sp.issparse(table):
-        return sp.csr_array(table, dtype=np.float64)[at], np.ones(matrix.shape[0], np.bool_)
-    return table[at], table.max(axis=1) != -np.inf
+    if isinstance(table, np.ndarray):
+        return table[at], table.max(axis=1) != -np.inf
+    return np.ravel(table.tocsr()[at]).astype(np.float64), np.ones(matrix.shape[0], np.bool_)
 
 
 def _variances(reward_variance: Any, shape: tuple[int, int]) -> Floats:

@@ -37,9 +37,10 @@ def parts_of_table(table: Any, start: Any, terminal: Any) -> Parts:
 
 def model_columns(table: Any) -> pl.DataFrame:
     """The columns that make a model, under our names, however their headers are spelled."""
+    table = table.collect() if isinstance(table, pl.LazyFrame) else table
     if not hasattr(table, "columns"):
         raise InputError(f"The table is a {type(table).__name__}; give a Polars or pandas frame.")
-    frame = table.lazy().collect() if isinstance(table, pl.LazyFrame) else pl.DataFrame(table)
+    frame = pl.DataFrame(table)
     ours = {_bare(name): name for name in REQUIRED + OPTIONAL} | {"done": "terminated"}
     found = {header: ours[_bare(header)] for header in frame.columns if _bare(header) in ours}
     for name in REQUIRED + OPTIONAL:
@@ -62,7 +63,7 @@ def _bare(header: str) -> str:
 def _flags(frame: pl.DataFrame) -> Mask:
     if "terminated" not in frame.columns:
         return np.zeros(frame.height, np.bool_)
-    return np.nan_to_num(_numbers(frame, "terminated")) != 0
+    return np.nan_to_num(_numbers(frame, "terminated")).astype(np.bool_)
 
 
 def _numbers(frame: pl.DataFrame, name: str) -> Floats:

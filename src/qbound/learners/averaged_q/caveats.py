@@ -17,12 +17,17 @@ from qbound.learners.averaged_q.settings import AveragedQ, burned
 FEW_SWEEPS = 100
 RARE = 5  # an outcome seen less often says little about its chance
 START_SHARE = 0.1  # of the widest half-width, which the start from zero may take up
+FEWEST_RENEWALS = 10  # how often the averaged iterates must forget their past
 
 
 def caveats(job: Job, run: Run, bands: Bands) -> tuple[Caveat, ...]:
     """The warnings on a run."""
     widest = bands.widest
-    own = _rare(job, run.tally, bands) if run.tally else _uncorrected(job, run, bands, widest)
+    own = (
+        _rare(job, run.tally, run.sweeps, bands)
+        if run.tally
+        else _uncorrected(job, run, bands, widest)
+    )
     return (*_length(job, run.sweeps, widest), *own)
 
 
@@ -52,12 +57,12 @@ def _length(job: Job, sweeps: int, widest: float) -> Iterator[Caveat]:
         )
 
 
-def _rare(job: Job, tally: Tally, bands: Bands) -> Iterator[Caveat]:
+def _rare(job: Job, tally: Tally, sweeps: int, bands: Bands) -> Iterator[Caveat]:
     """Pairs that owe most of their noise to outcomes seen only a few times."""
-    count = tally.count
+    count = tally.seen
     if count.min() >= RARE or bands.widest == np.inf:
         return
-    seen = tally.outcomes(int(count[: tally.offsets[1]].sum()))
+    seen = tally.outcomes(sweeps)
     futures = np.append(job.gamma * job.pairs.total(bands.q * bands.chosen), 0)
     target = seen.reward + futures[seen.successor]
     squares = count * (target - seen.spread(seen.expect(target))) ** 2
@@ -73,13 +78,19 @@ def _rare(job: Job, tally: Tally, bands: Bands) -> Iterator[Caveat]:
 
 
 def _uncorrected(job: Job, run: Run, bands: Bands, widest: float) -> Iterator[Caveat]:
-    left = _start_left(job.method, job.gamma, run.sweeps)
-    if left * np.abs(bands.q).max() > START_SHARE * (1 - left) * widest:
+    left, renewals = _forgetting(job.method, job.gamma, run.sweeps)
+    if renewals < FEWEST_RENEWALS or left * np.abs(bands.q).max() > START_SHARE * widest:
         yield Caveat(
             "short-run",
-            f"The run is too short for gamma {job.gamma:g}: the average still carries its start "
-            "from zero, so it is biased and its intervals may miss. Run more sweeps, raise "
-            "burn_in, or use correction=True.",
+            f"The run is too short for gamma {job.gamma:g}: the iterates forget their past too "
+            "slowly, so the average is biased by its start and its intervals may miss. Run more "
+            "sweeps, raise burn_in, or use correction=True.",
+        )
+    if not bands.settled[bands.chosen].all():
+        yield Caveat(
+            "close-actions",
+            "In some states the best actions are close. Their maximum then biases the uncorrected "
+            "average upwards, and its intervals may miss. Use correction=True.",
         )
     if job.method.alpha == 1:
         yield Caveat(
@@ -90,10 +101,14 @@ def _uncorrected(job: Job, run: Run, bands: Bands, widest: float) -> Iterator[Ca
 
 
 @lru_cache(maxsize=256)
-def _start_left(method: AveragedQ, gamma: float, sweeps: int) -> float:
-    """The share of the first error that is left in the average: the mean of Π (1 − (1 − γ)η_t)."""
+def _forgetting(method: AveragedQ, gamma: float, sweeps: int) -> tuple[float, float]:
+    """The share of the first error that is left in the average, and the renewals in its window.
+
+    An error shrinks by 1 − (1 − γ)η a sweep, so by a factor e in each renewal, a unit of Σ(1 − γ)η.
+    """
     t = np.geomspace(1, sweeps + 1, 500)
     steps = (1 + (1 - gamma) * t if method.rescaled else t) ** -method.alpha
-    left = gamma * np.exp(-(1 - gamma) * cumulative_trapezoid(steps, t, initial=0))
     window = np.geomspace(burned(method, sweeps) + 1, sweeps + 1, 500)
-    return float(trapezoid(np.interp(window, t, left), window) / (window[-1] - window[0]))
+    renewals = np.interp(window, t, (1 - gamma) * cumulative_trapezoid(steps, t, initial=0))
+    left = gamma * trapezoid(np.exp(-renewals), window) / (window[-1] - window[0])
+    return float(left), float(renewals[-1] - renewals[0])

@@ -1,6 +1,7 @@
 """The state of one run, and how a block of sweeps advances it."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -65,6 +66,7 @@ def advance(run: Run, samples: Samples, pairs: Pairs, gamma: float, method: Aver
     return Run(run.seed, q, marks, tuple(sums[mark] for mark in marks), tally)
 
 
+@lru_cache(maxsize=64)
 def marks_kept(sweeps: int, method: AveragedQ) -> tuple[int, ...]:
     """The end of the burn-in, the marks since then that can still be of use, and `sweeps`."""
     marks = [burned(method, sweeps)]
@@ -94,15 +96,24 @@ def _learn(
     q: Floats,
     total: Floats,
 ) -> None:
-    future = np.zeros(len(offsets))  # γV(s) at s + 1, after a 0 for the end of an episode
+    """The sweeps in these `rows` of the samples."""
+    future = np.zeros(len(offsets))  # a 0 for the end of an episode, and then γV of each state
+    (successor, reward), ahead = samples, np.empty(len(q))
     for row in range(*rows):
         for state in range(len(offsets) - 1):
-            top = -np.inf
-            for pair in range(np.uint64(offsets[state]), np.uint64(offsets[state + 1])):
-                top = max(top, q[pair])
-            future[state + 1] = gamma * top
-        successor, step = samples.successor[row], steps[row]
-        reward = samples.reward[min(row, len(samples.reward) - 1)]
-        for pair in range(len(q)):
-            q[pair] += step * (reward[pair] + future[np.uint32(successor[pair] + 1)] - q[pair])
-            total[pair] += q[pair]
+            future[state + 1] = gamma * _largest(q, offsets[state], offsets[state + 1])
+        now, paid = np.uint64(row), np.uint64(min(row, len(reward) - 1))
+        step = steps[row]
+        for p in range(len(q)):  # by themselves, the look-ups keep `future` in the cache
+            ahead[p] = future[np.uint32(successor[now, p] + 1)]
+        for p in range(len(q)):  # and the update vectorises
+            q[p] = moved = q[p] + step * (reward[paid, p] + ahead[p] - q[p])
+            total[p] += moved
+
+
+@kernel
+def _largest(q: Floats, begin: int, end: int) -> float:
+    top = -np.inf
+    for pair in range(np.uint64(begin), np.uint64(end)):
+        top = max(top, q[pair])
+    return top

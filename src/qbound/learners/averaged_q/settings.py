@@ -13,7 +13,7 @@ _DECADE = (10, 12, 15, 20, 25, 30, 40, 50, 60, 70, 80, 90)
 
 # The sweeps after which a run notes the sum of its iterates. They do not depend on how long the
 # run will be, so one that is continued or cut short finds its burn-in among them.
-MARKS = (*range(10), *(step * 10**power for power in range(17) for step in _DECADE))
+MARKS: list[int] = [*range(10), *(step * 10**power for power in range(17) for step in _DECADE)]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,46 @@
+"""Chains and backups, against dense algebra."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from qbound import MDP, problems
+from qbound.planning.backup import backup, noise_variance
+from qbound.planning.chain import Resolvent, policy_step, trapped
+from tests.models.samples import random_arrays
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: problems.random_mdp(20, 2),  # factorised densely
+        lambda: problems.random_mdp(600, 2, successors=5),  # by the Krylov method
+        lambda: problems.river_swim(900, gamma=0.99999),  # too slow for it
+    ],
+)
+def test_resolvent(make):
+    mdp = make()
+    step, size = policy_step(mdp, np.tile([0.2, 0.8], len(mdp.start))), len(mdp.start)
+    inverse = np.linalg.inv(np.eye(size) - mdp.gamma * step.toarray())
+    right = np.random.default_rng(0).random((size, 2))
+    resolvent = Resolvent(step, mdp.gamma)
+    np.testing.assert_allclose(resolvent.values(right), inverse @ right, rtol=1e-8)
+    np.testing.assert_allclose(resolvent.occupancy(np.eye(size)[0]), inverse[0], 1e-8, 1e-10)
+    assert not resolvent.values(np.zeros(size)).any()
+
+
+def test_trapped_states_are_those_with_no_way_to_an_end():
+    step = sp.csr_array([[0, 0.5, 0.5, 0], [0, 0.9, 0, 0], [0, 0, 0, 1], [0, 0, 1, 0]])
+    assert trapped(step).tolist() == [False, False, True, True]
+    assert trapped(sp.csr_array(np.eye(2))).all()
+
+
+def test_backup_and_its_noise_take_reward_and_successor_together():
+    transitions, rewards = random_arrays(5, 2)
+    mdp = MDP.from_arrays(transitions, rewards, gamma=0.9, terminal=[4], reward_variance=0.3)
+    values = np.array([3.0, 1, 4, 1, 0])
+    targets = rewards + 0.9 * values
+    mean = (transitions * targets).sum(2)
+    variance = (transitions * targets**2).sum(2) - mean**2 + 0.3
+    np.testing.assert_allclose(backup(mdp, values)[:8], mean.ravel()[:8])
+    np.testing.assert_allclose(noise_variance(mdp, values), [*variance.ravel()[:8], 0, 0])
