@@ -7,11 +7,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from qbound import problems as problems
     from qbound.core.errors import InputError as InputError
     from qbound.core.interval import Interval as Interval
     from qbound.core.log import Log as Log
     from qbound.core.mdp import MDP as MDP
     from qbound.core.policy import Policy as Policy
+    from qbound.learners.averaged_q import AveragedQ as AveragedQ
+    from qbound.learners.lcb_q import LCBQ as LCBQ
+    from qbound.learners.vr_lcb_q import VRLCBQ as VRLCBQ
+    from qbound.logs.read import read_log as read_log
+    from qbound.results.load import load as load
+    from qbound.results.result import Result as Result
+    from qbound.simulators.simulator import Simulator as Simulator
+    from qbound.workflows.estimate import estimate as estimate
+    from qbound.workflows.evaluate import evaluate as evaluate
+    from qbound.workflows.fit import fit as fit
+    from qbound.workflows.hardness import hardness as hardness
+    from qbound.workflows.recommend import recommend as recommend
+    from qbound.workflows.simulate import simulate as simulate
+    from qbound.workflows.solve import solve as solve
 
 _HOMES = {
     "AveragedQ": "learners.averaged_q",

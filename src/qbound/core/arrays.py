@@ -30,6 +30,12 @@ def ratio(top: NDArray[Any], bottom: NDArray[Any], otherwise: float = 0.0) -> Fl
     return out
 
 
+def centred(group: Ints, values: Floats, weight: Floats | None = None) -> Floats:
+    """The values less their group's mean, or weighted mean."""
+    total = np.bincount(group, values if weight is None else weight * values)
+    return values - ratio(total, np.bincount(group, weight))[group]
+
+
 def offsets_of(group: Ints, size: int) -> Ints:
     """Where each of `size` groups begins in a sorted array of group numbers, and its length."""
     return np.concatenate([[0], np.cumsum(np.bincount(group, minlength=size))])

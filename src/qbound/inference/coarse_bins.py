@@ -12,18 +12,18 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, eval_legendre
+from scipy.special import chdtrc
 
-from qbound.core.arrays import Floats, Ints, offsets_of, ratio, sum_by
+from qbound.core.arrays import Floats, Ints, centred, ratio
 from qbound.core.errors import Caveat
 from qbound.core.interval import Interval
 from qbound.core.log import Rows
 from qbound.core.text import listing, shorten
 from qbound.inference.held_out import Comparison
 from qbound.inference.margins import model_margin
+from qbound.inference.raw_values import DEGREE, rank_basis, solved, sums
 from qbound.inference.sample import Sample
 
-DEGREE = 3
 CHANCE = 0.01  # practice follows the measurement when its p-value is below this
 REAL = 2.5  # standard errors
 UNDERCOUNT = 2.0  # the cubic misses part of the bias, and so does looking only one step ahead
@@ -80,39 +80,21 @@ def _could_explain(size: float, variance: float, real: bool, gain: Interval) -> 
 
 def _bias(sample: Sample, measured: Floats, comparison: Comparison) -> _Bias | None:
     """The gain's bias from one column; None where practice ignores its raw value."""
-    pairs, pair = comparison.counts.pairs, sample.pair
-    state, rows = pairs.state[pair], np.bincount(pair, minlength=len(pairs))
-    basis = _basis(state, measured, len(pairs.states))
-    means = np.array([ratio(sum_by(pair, each, len(pairs)), rows) for each in basis])
-    spread = ratio(
-        np.array([pairs.total(sum_by(pair, b**2, len(pairs))) for b in basis]), pairs.total(rows)
-    )
-    between = ratio(np.array([pairs.total(rows * mean**2) for mean in means]), spread)
-    freedom = ((spread > 0) * np.maximum(pairs.total(rows > 0) - 1, 0)).sum(axis=1)
-    if (
-        not freedom.any()
-        or chdtrc(np.maximum(freedom, 1), between.sum(axis=1)).min() > CHANCE / DEGREE
-    ):
+    pair, state = sample.pair, comparison.counts.pairs.state[sample.pair]
+    basis = rank_basis(state, measured)
+    within = np.array([centred(pair, each) for each in basis])
+    if not _predicts_action(state, pair, basis, within):
         return None
-    targets = sample.targets(comparison.policy)
-    residual = targets - ratio(sum_by(pair, targets, len(pairs)), rows)[pair]
-    within, size = basis - means[:, pair], len(pairs.states)
-    gram = np.array([[sum_by(state, a * b, size) for a in within] for b in within]).T
-    moment = np.array([sum_by(state, each * residual, size) for each in within]).T
-    occupancy = comparison.gain.weight * comparison.counts.visits
-    imbalance = np.array([pairs.total(occupancy * mean) for mean in means]).T
-    lever = np.linalg.solve(gram + np.eye(DEGREE), imbalance[..., None])[..., 0]
-    influence = (lever[state].T * within).sum(axis=0) * residual
-    return _Bias(float((lever * moment).sum()), float(influence @ influence))
+    occupancy = (comparison.gain.weight * comparison.counts.visits)[pair] / np.bincount(pair)[pair]
+    lever = solved(state, within, sums(state, occupancy * basis))
+    influence = lever * centred(pair, sample.targets(comparison.policy))
+    return _Bias(float(influence.sum()), float(influence @ influence))
 
 
-def _basis(state: Ints, measured: Floats, states: int) -> Floats:
-    """Legendre polynomials of each row's mid-rank within its state, less the state's mean."""
-    keys = state.astype(np.int64) * len(state) + np.unique(measured, return_inverse=True)[1]
-    ordered, offsets = np.sort(keys), offsets_of(state, states)
-    rank = (ordered.searchsorted(keys) + ordered.searchsorted(keys, "right")) / 2 - offsets[state]
-    rows = np.diff(offsets)
-    degree = np.arange(1, DEGREE + 1)[:, None]
-    basis = np.sqrt(2 * degree + 1) * eval_legendre(degree, 2 * rank / rows[state] - 1)
-    centred = basis - np.array([ratio(sum_by(state, b, states), rows) for b in basis])[:, state]
-    return np.where(np.abs(centred) > 1e-9, centred, 0)
+def _predicts_action(state: Ints, pair: Ints, basis: Floats, within: Floats) -> bool:
+    """For each polynomial, a χ² test that the pairs of a state have the same mean of it."""
+    rows = np.bincount(state)[:, None]
+    rivals = np.bincount(state[np.unique(pair, return_index=True)[1]])[:, None] - 1
+    total, between = sums(state, basis**2), sums(state, (basis - within) ** 2)
+    statistic, freedom = ((rows - 1) * ratio(between, total)).sum(0), (rivals * (total > 0)).sum(0)
+    return bool((chdtrc(np.maximum(freedom, 1), statistic) < CHANCE / DEGREE).any())

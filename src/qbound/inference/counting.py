@@ -47,12 +47,14 @@ def count(
     total = _merge(tallies)
 
     def side(held: int) -> Counts:
-        ends = total.key.searchsorted(np.array([held, held + 1]) * len(pairs) * width)
-        key, number, mean, squares, *extremes = (column[slice(*ends)] for column in total)
-        pair, successor = np.divmod(key - held * len(pairs) * width, width)
-        starts = pairs.total(firsts[held])
-        rewards = mean, squares / number, np.array(extremes)
-        return Counts(pairs, gamma, pair, successor + LOST, number, *rewards, starts)
+        offset = held * len(pairs) * width
+        own = slice(*total.key.searchsorted([offset, offset + len(pairs) * width]))
+        pair, successor = np.divmod(total.key[own] - offset, width)
+        number, ends = total.rows[own], np.array([total.lowest[own], total.highest[own]])
+        rewards = total.mean[own], total.squares[own] / number, ends
+        return Counts(
+            pairs, gamma, pair, successor + LOST, number, *rewards, pairs.total(firsts[held])
+        )
 
     return side(0), side(1)
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from qbound.core.arrays import Floats, ratio
 from qbound.core.interval import Interval
-from qbound.core.labels import UNKNOWN
+from qbound.core.labels import UNKNOWN, Labels
 from qbound.core.pairs import Pairs
 from qbound.core.policy import Choice, Policy
 from qbound.inference.held_out import Comparison
@@ -70,10 +70,13 @@ def _silent_pairs(comparison: Comparison, policy: Policy) -> tuple[Pairs, Floats
     chance = valuation.choice.probability * (counts.visits == 0)
     chance += counts.gamma * valuation.chain.taken * counts.unrecorded
     state, action = policy.codes_in(logged)
-    other = (logged.find(state, action) == UNKNOWN) & (state >= 0) & (action >= 0)
+    other, actions = (logged.find(state, action) == UNKNOWN) & (state >= 0), logged.actions
+    if (action[other] == UNKNOWN).any():
+        action = np.where(action == UNKNOWN, len(actions) + policy.pairs.action, action)
+        actions = Labels(pl.concat([actions.text, policy.pairs.actions.text]).to_frame())
     state, action = np.append(logged.state, state[other]), np.append(logged.action, action[other])
     silent = valuation.occupancy[state] * np.append(chance, policy.probability[other])
-    return Pairs(logged.states, logged.actions, state, action), silent
+    return Pairs(logged.states, actions, state, action), silent
 
 
 def growth_needed(comparison: Comparison, gain: Interval) -> float | None:

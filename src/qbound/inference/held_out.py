@@ -15,7 +15,7 @@ from qbound.core.policy import Choice
 from qbound.inference.influence import Influence, group_sums
 from qbound.inference.margins import Contrast, group_margin, model_margin, with_one_more_row
 from qbound.inference.noise import Noise
-from qbound.inference.setting import Setting
+from qbound.inference.setting import Range, Setting
 from qbound.inference.split import Split
 from qbound.inference.valuation import Valuation, current_practice
 
@@ -111,7 +111,7 @@ class _Ends:
     whole_log: bool  # otherwise the training rows show a way out of every loop
 
     def interval(
-        self, contrast: Contrast, extremes: list[Contrast], groups: float, limits: Floats
+        self, contrast: Contrast, extremes: list[Contrast], groups: float, limits: Range
     ) -> Interval:
         noise = self.comparison.noise(contrast.plus)
         unseen = max(float(contrast.unseen_variance(noise).sum()), 0.0)

@@ -69,9 +69,15 @@ class Contrast:
         return counts.total(influence**2 + self.weight[counts.pair] ** 2 * counts.reward_variance)
 
     def unseen_variance(self, noise: Noise) -> Floats:
-        """For each pair, what its pooled variance adds to `seen_variance`, or takes from it."""
+        """For each pair, what its pooled variance adds to `seen_variance`, or takes from it.
+
+        A pair's own mean hides its noise where a policy chooses it. Where only practice takes it,
+        the state's mean does, and so just in proportion to the pair's share.
+        """
         counts = self.counts
-        return (counts.visits * self.weight) ** 2 * (noise.blended() - noise.own) / counts.evidence
+        chosen = np.any([each.choice.probability > 0 for _, each in self.terms], axis=0)
+        shortfall = (noise.blended() - noise.own) * np.where(chosen, 1, counts.practice)
+        return (counts.visits * self.weight) ** 2 * shortfall / counts.evidence
 
     def start_variance(self, setting: Setting) -> float:
         """What comes of estimating the start weights."""

@@ -72,7 +72,8 @@ class Noise:
         seen = np.minimum(misses.max(axis=1, keepdims=True), standard * spread)
         shown = [[counts.reward_ends.min()], [counts.reward_ends.max()]]
         unseen = np.array(self.reward_range)[:, None] - shown
-        return np.maximum(np.hypot(seen, unseen) - ORDINARY * spread, 0)
+        excess: Floats = np.hypot(seen, unseen) - ORDINARY * spread
+        return excess.clip(0)
 
     def heaviest_row(self, weight: Floats) -> float:
         """The most that one such row could raise a sum with these weights on each pair's rows."""

@@ -25,7 +25,7 @@ from qbound.learners.penalty import standard_errors
 from qbound.learners.practical import Replayer, Target, replay_count
 from qbound.learners.task import Learned, Steps, Task
 
-PRACTICAL_C_B = 2.0
+PRACTICAL_C_B = 1.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +33,7 @@ class LCBQ(PessimisticSettings):
     """Pessimistic Q-learning, as a `method` of `fit`.
 
     `constants="paper"` follows the paper exactly, with `c_b=√2` by default, and gives the result a
-    finite-sample `floor`. The practical form takes `c_b` standard errors off, 2 by default.
+    finite-sample `floor`. The practical form takes `c_b` standard errors off, 1.5 by default.
     """
 
     name: ClassVar[str] = "lcb-q"

@@ -91,4 +91,4 @@ def transitions(task: Task) -> Iterator[Steps]:
     """The training rows whose next state or ending is known."""
     for steps in task.replay():
         known = steps.successor != LOST
-        yield steps if known.all() else Steps(*(column[known] for column in steps))
+        yield steps if known.all() else steps.some(known)

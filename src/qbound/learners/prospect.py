@@ -47,15 +47,14 @@ class Forecaster:
         taken = or_practice(counts, learned.probability)
         occupancy = Chain(counts, taken).occupancy(task.setting.start_weights(counts))
         decided = counts.pairs.total(learned.probability) > 0
-        gain = self._practice[state] @ (
-            (learned.probability - task.shares) * decided[state] * learned.q
-        )
+        lead = (learned.probability - task.shares) * decided[state] * learned.q
+        gain = float(self._practice[state] @ lead)
         share = ratio(self.tested, self._state_rows[state])
         chance = np.where(decided[state], learned.probability, share)
         weight = ratio(occupancy[state] * chance - self._practice[state] * share, self.tested)
         variance, level = float(self.tested @ (weight**2 * self._variance)), task.setting.level
         if variance == 0:
-            return Prospect(occupancy, max(gain, 0), 0)
+            return Prospect(occupancy, max(gain, 0.0), 0.0)
         move = self.noise.heaviest_row(-weight * self.tested / (self.tested + 1))
         margin = with_one_more_row(model_margin(variance, level), move, level)
         proof = _positive_part(gain - margin, math.sqrt(variance))

@@ -2,16 +2,17 @@
 
 The model is Q(s, a) = level(s) + trend(s, a) + τ × a standard normal, seen through the pair's
 standard error. The trend is what other states teach about a pair: whether the actions that practice
-favours tend to be the better ones, and whether this action tends to be good everywhere. τ is a power
-of the pair's noise, since actions tend to differ more where more is at stake. The trend, the scale
-of τ and that power are all learned from the training rows.
+favours tend to be the better ones, and whether this action tends to be good everywhere. τ is a
+power of the pair's noise, since actions tend to differ more where more is at stake. The trend, the
+scale of τ and that power are all learned from the training rows.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from qbound.core.arrays import Floats, ratio, sum_by
+from qbound.core.arrays import Floats, centred, ratio, sum_by
 from qbound.core.counts import Counts
 from qbound.core.pairs import Pairs
 
@@ -32,12 +33,13 @@ class Shrinkage:
     def fit(cls, counts: Counts, shares: Floats, q: Floats, error: Floats) -> "Shrinkage":
         """Learn the prior from raw values `q` and their standard errors."""
         pairs, seen = counts.pairs, counts.visits > 0
-        fitted = cls(pairs, 1.0 * seen, 1.0 * seen, np.zeros(len(pairs)))
-        spread = np.mean(_centred(pairs, q, fitted.precision)[seen] ** 2)
+        ones = seen.astype(np.float64)
+        fitted = cls(pairs, ones, ones, np.zeros(len(pairs)))
+        spread = np.mean(centred(pairs.state, q, fitted.precision)[seen] ** 2)
         if spread <= 1e-24 * np.mean(q**2) or not error.all():
             return fitted
         log_noise = np.log(error**2 * counts.evidence)
-        features = seen * np.array([np.ones(len(q)), log_noise - log_noise[seen].mean()])
+        features = np.array([ones, ones * (log_noise - log_noise[seen].mean())])
         theta = np.zeros(2)
         for _ in range(MOST_ROUNDS):
             between = spread * np.exp(theta @ features)
@@ -51,7 +53,7 @@ class Shrinkage:
 
     def apply(self, q: Floats) -> Floats:
         """The posterior means."""
-        return q - (1 - self.trust) * _centred(self.pairs, q - self.trend, self.precision)
+        return q - (1 - self.trust) * centred(self.pairs.state, q - self.trend, self.precision)
 
     def mix(self, probability: Floats) -> Floats:
         """The weights on the raw values in each state's mean of `apply` under that policy."""
@@ -62,17 +64,13 @@ class Shrinkage:
     def _scoring_step(self, q: Floats, features: Floats, theta: Floats) -> Floats:
         """Fisher scoring of the restricted likelihood, for log τ² = θ · features."""
         freedom = _freedom(self.pairs, self.precision)
-        misfit = self.precision * _centred(self.pairs, q - self.trend, self.precision) ** 2
+        misfit = self.precision * centred(self.pairs.state, q - self.trend, self.precision) ** 2
         # A steady pull on the intercept keeps τ off 0, where no advantage would ever be believed.
         prior = np.array([0.5, -PRIOR_PRECISION[1] * theta[1]])
         score = features @ (self.trust * (misfit - freedom)) / 2 + prior
         information = (features * self.trust**2 * freedom) @ features.T / 2
         step = np.linalg.solve(information + np.diag(PRIOR_PRECISION), score)
         return step / max(1.0, float(np.abs(step).max()))
-
-
-def _centred(pairs: Pairs, values: Floats, weight: Floats) -> Floats:
-    return values - ratio(pairs.total(weight * values), pairs.total(weight))[pairs.state]
 
 
 def _freedom(pairs: Pairs, precision: Floats) -> Floats:
@@ -82,12 +80,14 @@ def _freedom(pairs: Pairs, precision: Floats) -> Floats:
 
 def _trend(pairs: Pairs, shares: Floats, q: Floats, precision: Floats) -> Floats:
     """Weighted regression within states: on practice's preference, and then on the action."""
-    features = np.array([_centred(pairs, x, precision) for x in (np.log(shares), shares)])
-    advantage = _centred(pairs, q, precision)
+    features = np.array([centred(pairs.state, x, precision) for x in (np.log(shares), shares)])
+    advantage = centred(pairs.state, q, precision)
     gram, moment = (features * precision) @ features.T, features @ (precision * advantage)
     slopes = np.linalg.lstsq(gram, moment)[0]
     explained = float(slopes @ moment)
-    trend = slopes @ features * (explained and _beyond_chance(explained, len(slopes)) / explained)
+    trend: Floats = (
+        slopes @ features * (explained and _beyond_chance(explained, len(slopes)) / explained)
+    )
     return trend + _action_effects(pairs, advantage - trend, precision)[pairs.action]
 
 
@@ -96,7 +96,7 @@ def _action_effects(pairs: Pairs, advantage: Floats, precision: Floats) -> Float
     size = len(pairs.actions)
     information = sum_by(pairs.action, precision * _freedom(pairs, precision), size)
     score = sum_by(pairs.action, precision * advantage, size)
-    excess = _beyond_chance(ratio(score**2, information).sum(), np.count_nonzero(information))
+    excess = _beyond_chance(ratio(score**2, information).sum(), int((information > 0).sum()))
     between = excess and excess / information.sum()
     # One action's lead is also its rivals' lag, so each is credited with A / (A − 1) of its effect.
     return score * between / (1 + between * information) * (1 - 1 / size)
@@ -104,4 +104,4 @@ def _action_effects(pairs: Pairs, advantage: Floats, precision: Floats) -> Float
 
 def _beyond_chance(chi_square: float, freedom: int) -> float:
     """What is left of a χ² statistic above its mean plus one standard deviation."""
-    return max(chi_square - freedom - (2 * freedom) ** 0.5, 0)
+    return max(chi_square - freedom - math.sqrt(2 * freedom), 0)

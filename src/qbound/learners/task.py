@@ -21,6 +21,10 @@ class Steps(NamedTuple):
     reward: Floats
     successor: Ints  # a state, END or LOST
 
+    def some(self, rows: slice | Mask) -> "Steps":
+        """Those rows."""
+        return Steps(self.pair[rows], self.reward[rows], self.successor[rows])
+
 
 @dataclass(frozen=True, eq=False)
 class Task:

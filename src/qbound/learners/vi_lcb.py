@@ -17,7 +17,7 @@ from qbound.learners.iteration import Improvement, greedy, iterate
 from qbound.learners.penalty import standard_errors
 from qbound.learners.task import Learned, Task
 
-STANDARD_ERRORS = 2.0
+STANDARD_ERRORS = 1.5
 
 
 @dataclass(frozen=True)

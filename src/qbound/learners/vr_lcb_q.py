@@ -30,7 +30,7 @@ from qbound.learners.penalty import standard_errors
 from qbound.learners.practical import Replayer, Target, replay_count
 from qbound.learners.task import Learned, Steps, Task
 
-PRACTICAL_C_B = 2.0
+PRACTICAL_C_B = 1.5
 REPLAYS_PER_EPOCH = 3  # the paper's three rows of learning to each one of reference
 
 
@@ -39,7 +39,7 @@ class VRLCBQ(PessimisticSettings):
     """Variance-reduced pessimistic Q-learning, as a `method` of `fit`.
 
     `constants="paper"` follows the paper exactly, with `c_b=√2` by default. The practical form
-    takes `c_b` standard errors off, 2 by default.
+    takes `c_b` standard errors off, 1.5 by default.
     """
 
     name: ClassVar[str] = "vr-lcb-q"
@@ -150,5 +150,5 @@ class _Stream:
             yield self._rest
             rows -= len(self._rest.pair)
             self._rest = next(self._chunks)
-        yield Steps(*(column[:rows] for column in self._rest))
-        self._rest = Steps(*(column[rows:] for column in self._rest))
+        yield self._rest.some(slice(rows))
+        self._rest = self._rest.some(slice(rows, None))

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from qbound.core.bins import range_labels
 from qbound.core.errors import InputError
@@ -87,11 +86,8 @@ def _read(source: Any, columns: Sequence[str]) -> Policy:
 def _edges_for(policies: Sequence[Policy], rows: Rows) -> Edges:
     """The bins in which the policies' ranges are whole. The log's own edges fill any gaps."""
     edges = dict(rows.edges)
-    for column in rows.pairs.states.frame:
-        name, numeric = column.name, column.cast(pl.Float64, strict=False).null_count() == 0
+    for name in dict.fromkeys(name for each in policies for name in each.edges):
         binned = [each for each in policies if name in each.edges]
-        if not binned or not (numeric or name in edges):  # a log may come with ranges as its labels
-            continue
         ranges = {label for each in binned for label in each.pairs.states.frame[name]}
         needed = {edge for each in binned for edge in each.edges[name]}
         cuts = [tuple(sorted(cut)) for cut in (needed.union(edges.get(name, ())), needed)]

@@ -144,4 +144,4 @@ class _Replay:
 def _training_steps(rows: Rows, split: Split) -> Iterator[Steps]:
     for chunk in rows.chunks():
         kept = slice(None) if split.cut is None else split.groups(chunk) == TRAINING
-        yield Steps(chunk.pair[kept], chunk.reward[kept], chunk.successor[kept])
+        yield Steps(chunk.pair, chunk.reward, chunk.successor).some(kept)

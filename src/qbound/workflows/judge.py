@@ -94,7 +94,7 @@ def judge(
         improvement=gain,
         floor=floor,
         unsupported=comparison.policy.unsupported if tested else None,
-        episodes_needed=gain and _more_needed(counted, comparison, gain),
+        episodes_needed=_more_needed(counted, comparison, gain),
         warnings=tuple(caveats),
         settings=settings,
         _facts=_facts(counted),
@@ -112,8 +112,8 @@ def _verdict(gain: Interval | None, caveats: Iterable[Caveat]) -> Verdict:
     return "improves" if gain.lower > 0 else "worse"
 
 
-def _more_needed(counted: Counted, comparison: Comparison, gain: Interval) -> int | None:
-    if not gain.lower <= 0 <= gain.upper:
+def _more_needed(counted: Counted, comparison: Comparison, gain: Interval | None) -> int | None:
+    if gain is None or not gain.lower <= 0 <= gain.upper:
         return None
     growth = diagnostics.growth_needed(comparison, gain)
     size = counted.rows.rows if counted.split.unit == "block" else counted.rows.episodes
