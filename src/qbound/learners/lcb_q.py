@@ -54,7 +54,7 @@ def _practical_form(task: Task, c_b: float) -> Learned:
 
 
 def _paper_form(task: Task, constants: Constants) -> Learned:
-    tables = Tables.zeros(task)
+    tables = Tables.zeros(task.counts.pairs)
     for steps in transitions(task):
         algorithm_1(steps, constants, task.counts.pairs.state, task.eligible, tables)
     learned = tables.learned(task, constants)

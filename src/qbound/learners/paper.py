@@ -9,7 +9,7 @@ import numpy as np
 
 from qbound.core.arrays import Floats, Ints
 from qbound.core.errors import InputError, check_number
-from qbound.core.pairs import END, LOST
+from qbound.core.pairs import END, LOST, Pairs
 from qbound.learners.iteration import greedy
 from qbound.learners.task import Learned, Steps, Task
 
@@ -74,10 +74,10 @@ class Tables(NamedTuple):
     raised_by: Ints  # for each state, the pair that last raised its value, or −1
 
     @classmethod
-    def zeros(cls, task: Task) -> "Tables":
-        """Tables over the task's pairs."""
-        pairs, states = len(task.counts.pairs), len(task.counts.pairs.states)
-        return cls(np.zeros(pairs), np.zeros(pairs), np.zeros(states), np.full(states, -1))
+    def zeros(cls, pairs: Pairs) -> "Tables":
+        """Tables over those pairs."""
+        size, states = len(pairs), len(pairs.states)
+        return cls(np.zeros(size), np.zeros(size), np.zeros(states), np.full(states, -1))
 
     def learned(self, task: Task, constants: Constants) -> Learned:
         """The policy of equation 17; where V never rose, the best of the updated actions."""

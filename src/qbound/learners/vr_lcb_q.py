@@ -83,11 +83,11 @@ def _paper_form(task: Task, c: Constants) -> Learned:
     if epochs < 1:
         raise InputError("The paper form needs at least 6 transitions. Use the practical form.")
     pairs = task.counts.pairs
-    stream, tables = _Stream(transitions(task)), Tables.zeros(task)
+    stream, tables = _Stream(transitions(task)), Tables.zeros(pairs)
     for epoch in range(epochs):
         values = np.append(tables.values, c.end_value)
         reference = _algorithm_3(stream.take(4**epoch), values, len(pairs), c)
-        tables, moments = Tables.zeros(task), _Moments(*np.zeros((3, len(pairs))))
+        tables, moments = Tables.zeros(pairs), _Moments(*np.zeros((3, len(pairs))))
         for steps in stream.take(3 * 4**epoch):
             _algorithm_4(steps, c, pairs.state, task.eligible, reference, moments, tables)
     return tables.learned(task, c)

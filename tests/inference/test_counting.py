@@ -1,0 +1,87 @@
+"""Splitting and counting, against Polars and against their stated rules."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import qbound
+from qbound.inference import split as splitting
+from qbound.inference.counting import count
+from qbound.inference.returns import observed_range
+from qbound.inference.split import TRAINING, split_rows
+from qbound.logs.coding import chunks
+from studies.log_problems import ordinary
+
+ROWS = ordinary(None, 0.9, 0.1).rows(0, 2_000, 8)
+
+
+def coded(frame, **options):
+    return qbound.read_log(frame, **options).source.rows()
+
+
+def held_out(frame, seed=0, holdout=0.5):
+    """The held-out episodes, where each row's reward is its episode's number."""
+    rows = coded(frame)
+    split = split_rows(rows, holdout, seed)
+    return {int(r) for c in rows.chunks() for r in c.reward[split.groups(c) != TRAINING]}
+
+
+@pytest.mark.parametrize("chunk_rows", [1 << 20, 37])
+def test_counts_match_a_group_by(monkeypatch, chunk_rows):
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", chunk_rows)
+    frame = ROWS.with_columns(pl.col("reward") + 1e6)
+    rows = coded(frame)
+    counts, nothing = count(rows, split_rows(rows, 0, 0), 0.9)
+    after = pl.when("terminated").then(-1).otherwise("next_state").alias("after")
+    reward = pl.col("reward")
+    figures = pl.len(), reward.mean(), reward.var(0).alias("v"), reward.min().alias("lowest")
+    expected = (
+        frame.group_by("state", "action", after).agg(figures).sort("state", "action", "after")
+    )
+    found = [counts.successor, counts.rows, counts.reward, counts.reward_variance]
+    assert np.array([*found, counts.reward_ends[0]]).T == pytest.approx(expected[:, 2:].to_numpy())
+    assert counts.firsts.tolist() == np.bincount(frame.filter(time=0)["state"]).tolist()
+    assert not len(nothing.rows)
+
+
+def test_a_lost_row_keeps_its_reward_and_goes_where_the_others_went():
+    steps = [(1, "a", 1, False), (1, "b", 0, True), (2, "a", 3, True), (3, "a", 8, False)]
+    frame = pl.DataFrame(steps, ["episode", "state", "reward", "terminated"], orient="row")
+    rows = coded(frame.with_columns(action=0))
+    model = count(rows, split_rows(rows, 0, 0), 1)[0].model
+    assert model.mean_reward[0] == pytest.approx(4)
+    assert model.transitions.toarray()[0] == pytest.approx([0, 2 / 3])
+
+
+def test_the_split_depends_only_on_the_seed_and_the_labels_text():
+    frame = ROWS.filter(pl.col("episode") < 12).with_columns(reward="episode")
+    as_text = frame.with_columns(pl.col("episode").cast(pl.String)).reverse()
+    assert held_out(frame) == held_out(as_text) == {0, 6, 7, 8, 10, 11}  # for good
+    assert held_out(frame, seed=1) != held_out(frame)
+    assert len(held_out(frame, holdout=0.25)) == 3
+
+
+def test_a_cluster_stays_on_one_side():
+    frame = ROWS.with_columns(reward="episode", cluster=pl.col("episode") % 10)
+    held = held_out(frame)
+    clusters = {episode % 10 for episode in held}
+    assert len(clusters) == 5
+    assert held == {episode for episode in frame["episode"] if episode % 10 in clusters}
+
+
+def test_many_episodes_share_groups_and_give_the_same_width(monkeypatch):
+    log = qbound.read_log(ROWS)
+    apart = qbound.evaluate({0: 0}, log, gamma=0.9).value
+    monkeypatch.setattr(splitting, "GROUPS", 128)
+    shared = qbound.evaluate({0: 0}, log, gamma=0.9).value
+    assert shared.estimate == apart.estimate
+    assert shared.upper - shared.lower == pytest.approx(apart.upper - apart.lower, rel=0.15)
+    assert qbound.fit(log, gamma=0.9).to_dict()["tested_rows"] == pytest.approx(1_000, rel=0.2)
+
+
+@pytest.mark.parametrize("chunk_rows", [1 << 20, 2])
+def test_returns_run_from_any_row_to_a_termination(monkeypatch, chunk_rows):
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", chunk_rows)
+    columns = {"episode": [1] * 5 + [2], "reward": [-4, 1, 2, 3, -1, 99], "state": 0, "action": 0}
+    rows = coded(pl.DataFrame(columns).with_columns(terminated=pl.col("reward") == -1))
+    assert observed_range(rows) == (-1, 5)
