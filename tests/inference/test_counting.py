@@ -8,7 +8,7 @@ import qbound
 from qbound.inference import split as splitting
 from qbound.inference.counting import count
 from qbound.inference.returns import observed_range
-from qbound.inference.split import TRAINING, split_rows
+from qbound.inference.split import split_rows
 from qbound.logs.coding import chunks
 from studies.log_problems import ordinary
 
@@ -23,7 +23,7 @@ def held_out(frame, seed=0, holdout=0.5):
     """The held-out episodes, where each row's reward is its episode's number."""
     rows = coded(frame)
     split = split_rows(rows, holdout, seed)
-    return {int(r) for c in rows.chunks() for r in c.reward[split.groups(c) != TRAINING]}
+    return {int(r) for c in rows.chunks() for r in c.reward[~split.training(c)]}
 
 
 @pytest.mark.parametrize("chunk_rows", [1 << 20, 37])
@@ -39,7 +39,7 @@ def test_counts_match_a_group_by(monkeypatch, chunk_rows):
         frame.group_by("state", "action", after).agg(figures).sort("state", "action", "after")
     )
     found = [counts.successor, counts.rows, counts.reward, counts.reward_variance]
-    assert np.array([*found, counts.reward_ends[0]]).T == pytest.approx(expected[:, 2:].to_numpy())
+    assert pytest.approx(expected[:, 2:].to_numpy()) == np.array([*found, counts.reward_ends[0]]).T
     assert counts.firsts.tolist() == np.bincount(frame.filter(time=0)["state"]).tolist()
     assert not len(nothing.rows)
 

@@ -77,7 +77,9 @@ def _tally(
 ) -> tuple[Ints, Floats, Floats, Floats, Floats, Floats]:
     """Sums in an open-addressed table. They are taken about each key's first reward, which keeps
     a small variance exact beside a large mean."""
-    bits = int(np.log2(min(len(pair), (offset.max() + pair.max() + 1) * width))) + 2
+    space = (offset.max() + pair.max() + 1) * width
+    direct = space <= 2 * len(pair)  # then every key has a slot to itself
+    bits = int(np.log2(min(space, 2 * len(pair)))) + 1
     slots = np.zeros(1 << bits, np.int32)  # an entry's number, from 1
     keys = np.empty(len(pair) + 1, np.int64)
     sums = np.empty((len(pair) + 1, 6))
@@ -85,14 +87,16 @@ def _tally(
     for run in range(len(offset)):
         for row in range(bounds[run], bounds[run + 1]):
             key = (offset[run] + pair[row]) * width + successor[row] - LOST
-            slot = (key * 0x1E3779B97F4A7C15 >> (64 - bits)) & (len(slots) - 1)
-            while slots[slot] and keys[slots[slot]] != key:
+            slot = key if direct else (key * 0x1E3779B97F4A7C15 >> (64 - bits)) & (len(slots) - 1)
+            entry = np.uint32(slots[np.uint64(slot)])
+            while not direct and entry and keys[entry] != key:
                 slot = (slot + 1) & (len(slots) - 1)
-            if not slots[slot]:
+                entry = np.uint32(slots[slot])
+            if not entry:
                 used += 1
-                slots[slot], keys[used] = used, key
-                sums[used, :_ROWS], sums[used, _ROWS:] = reward[row], 0
-            entry = slots[slot]
+                entry, slots[slot], keys[used] = np.uint32(used), used, key
+                for column in range(6):
+                    sums[entry, column] = reward[row] if column < _ROWS else 0.0
             gap = reward[row] - sums[entry, _FIRST]
             sums[entry, _LOWEST] = min(sums[entry, _LOWEST], reward[row])
             sums[entry, _HIGHEST] = max(sums[entry, _HIGHEST], reward[row])

@@ -88,10 +88,10 @@ def _add_rows(
         if group[run] == TRAINING:
             continue
         total = 0.0
-        for row in range(bounds[run], bounds[run + 1]):
-            p, after = pair[row], successor[row]
+        for row in range(np.uint64(bounds[run]), np.uint64(bounds[run + 1])):
+            p, after = np.uint32(pair[row]), successor[row]  # unsigned indices need no wrapping
             ahead = 0.0 if after == END else onward[p]
             if after != END and after != LOST:
-                ahead += stretch[p] * (values[after] - ahead)
+                ahead += stretch[p] * (values[np.uint32(after)] - ahead)
             total += weight[p] * (reward[row] + ahead) + offset[p]
         sums[group[run]] += total

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from hashlib import blake2b
 
 import numpy as np
+import polars as pl
 
 from qbound.core.arrays import Ints
 from qbound.core.errors import Caveat
@@ -11,7 +12,7 @@ from qbound.core.log import Chunk, Rows
 from qbound.core.pairs import Pairs
 from qbound.inference.split import TRAINING, Split
 
-EPISODES, STEPS = 256, 32  # a policy remembers this many episodes, each by this many rows
+EPISODES, STEPS = 128, 32  # a policy remembers this many episodes, each by this many rows
 
 IN_SAMPLE = Caveat(
     "in-sample",
@@ -50,8 +51,9 @@ def _digests(chunk: Chunk, pairs: Pairs, episodes: Ints) -> dict[int, int]:
     ends = np.cumsum(lengths)
     row = np.repeat(first - ends + lengths, lengths) + np.arange(lengths.sum())
     state, action = pairs.state[chunk.pair[row]], pairs.action[chunk.pair[row]]
-    columns = pairs.states.text[state], pairs.actions.text[action], chunk.reward[row]
-    lines = [f"{s}\x1e{a}\x1e{r + 0:.6g}" for s, a, r in zip(*columns, strict=True)]
+    columns = pairs.states.text[state], pairs.actions.text[action], pl.Series(chunk.reward[row])
+    cells = zip(*(column.to_list() for column in columns), strict=True)
+    lines = [f"{s}\x1e{a}\x1e{r:z.6g}" for s, a, r in cells]
     texts = (
         "\n".join(lines[end - length : end]) for end, length in zip(ends, lengths, strict=True)
     )

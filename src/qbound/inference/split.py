@@ -7,14 +7,14 @@ from typing import Literal
 
 import numpy as np
 
-from qbound.core.arrays import Ints, Keys
+from qbound.core.arrays import Ints, Keys, Mask
 from qbound.core.errors import InputError
 from qbound.core.log import Chunk, Part, Rows
 from qbound.core.parallel import run_each
 from qbound.core.text import plural
 
 TRAINING = -1  # in place of a group
-GROUPS = 1 << 16  # more units than this share groups, which are independent all the same
+GROUPS = 1 << 12  # more units than this share groups, which are independent all the same
 FEWEST_EPISODES = 4  # with fewer, the log is cut into blocks
 FEWEST_BLOCKS, MOST_BLOCKS = 20, 200
 
@@ -54,10 +54,10 @@ class Split:
         run = bounds.searchsorted(first, "right") - 1 if self.block_rows else begun
         return chunk.pair[first], group[run]
 
-    def groups(self, chunk: Chunk) -> Ints:
-        """The group of each row, or TRAINING."""
+    def training(self, chunk: Chunk) -> Mask:
+        """Marks the rows that are not held out."""
         bounds, group = self.runs(chunk)
-        return np.repeat(group, np.diff(bounds))
+        return np.repeat(group == TRAINING, np.diff(bounds))
 
 
 def split_rows(rows: Rows, holdout: float, seed: int, executor: Executor | None = None) -> Split:
@@ -100,7 +100,7 @@ def _unit_keys(part: Part) -> Keys:
     return np.unique(part().unit)
 
 
-def _units(chunk: Chunk, block_rows: int) -> tuple[Ints, Keys]:
+def _units(chunk: Chunk, block_rows: int) -> tuple[Ints, Keys, Mask]:
     if not block_rows:
         return chunk.bounds, chunk.unit
     first, size = chunk.first_row, len(chunk.pair)

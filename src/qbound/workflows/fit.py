@@ -16,7 +16,7 @@ from qbound.core.parallel import as_executor
 from qbound.core.policy import Policy
 from qbound.inference.caveats import forbidden_practice, unknown_labels
 from qbound.inference.provenance import fingerprints
-from qbound.inference.split import TRAINING, Split, split_rows
+from qbound.inference.split import Split, split_rows
 from qbound.inference.valuation import Chain, or_practice
 from qbound.learners.registry import learner_for, settings_of
 from qbound.learners.task import Learner, Steps, Task
@@ -97,7 +97,7 @@ def _training_edges(rows: Rows, split: Split, quantiles: Mapping[str, int]) -> E
     sample = []
     for chunk in rows.chunks():
         every = slice(-chunk.first_row % stride, None, stride)
-        sample.append(chunk.measured[every][split.groups(chunk)[every] == TRAINING])
+        sample.append(chunk.measured[every][split.training(chunk)[every]])
     return {
         name: quantile_edges(values, quantiles[name]) if name in quantiles else edges
         for (name, edges), values in zip(rows.edges.items(), np.concatenate(sample).T, strict=True)
@@ -143,5 +143,5 @@ class _Replay:
 
 def _training_steps(rows: Rows, split: Split) -> Iterator[Steps]:
     for chunk in rows.chunks():
-        kept = slice(None) if split.cut is None else split.groups(chunk) == TRAINING
+        kept = slice(None) if split.cut is None else split.training(chunk)
         yield Steps(chunk.pair, chunk.reward, chunk.successor).some(kept)
