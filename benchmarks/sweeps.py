@@ -90,7 +90,7 @@ def sweeps_row(work: str, mdp: qbound.MDP, replicates: int, sweeps: int) -> Comp
         partial(our_sweeps, job, replicates),
         partial(NumpySweeps(mdp, replicates), sweeps),
     )
-    comparison = compare(work, ours, {"NumPy": theirs}, turns=3)
+    comparison = compare(work, ours, {"NumPy": theirs}, turns=5)
     mean = np.mean([run.average() for run in ours()])
     np.testing.assert_allclose(mean, theirs().mean(), rtol=1e-3)
     return comparison

@@ -216,3 +216,14 @@ def test_a_run_is_continued_only_as_it_began():
     ]:
         with pytest.raises(InputError, match=message):
             estimate(model, resume=earlier, **arguments)
+
+
+def test_threads_change_nothing(monkeypatch):
+    mdp = problems.random_mdp(500, 4, successors=3)
+    results = []
+    for threads in (1, 3):
+        monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", threads)
+        replicates = estimate(problems.random_mdp(), steps=99, method=PAPER, seed=range(200))
+        results.append([estimate(mdp, steps=5_000), replicates[-1]])
+    for one, other in zip(*results, strict=True):
+        assert_same(one, other)

@@ -1,5 +1,7 @@
 """The samples have the model's distribution, are independent, and ignore how they are cut."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -9,7 +11,7 @@ from qbound.simulators.tabular import TableSampler
 
 
 def draw(mdp, sweeps, seed=0):
-    blocks = list(TableSampler.of(mdp).blocks(seed, sweeps, map))
+    blocks = map(deepcopy, TableSampler.of(mdp).blocks(seed, sweeps, map))
     return [np.concatenate(column) for column in zip(*blocks, strict=True)]
 
 

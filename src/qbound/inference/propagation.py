@@ -12,10 +12,11 @@ import numpy as np
 from qbound.core.arrays import Floats, Ints, Mask
 from qbound.core.compiled import kernel
 from qbound.core.mdp import MDP
-from qbound.planning.chain import DENSE_STATES_FOR_MANY
+from qbound.planning.chain import DENSE_STATES_FOR_MANY, TOLERANCE
 from qbound.planning.values import resolvent_of
 
 PROBES = 256  # the relative error of a standard deviation is then at most about 4%
+ROUGH = 1e-6  # a residual that is negligible beside that
 CELLS_AT_ONCE = 1 << 22
 
 
@@ -28,7 +29,8 @@ class Variances(NamedTuple):
 
 def propagate(mdp: MDP, chosen: Mask, noise: Floats) -> Variances:
     """The variances under the policy that takes the `chosen` pairs, from Var(Z) = `noise`."""
-    resolvent = resolvent_of(mdp, chosen)
+    large = len(mdp.pairs.states) > DENSE_STATES_FOR_MANY
+    resolvent = resolvent_of(mdp, chosen, ROUGH if large else TOLERANCE)
     own = np.where(chosen, 0, noise)  # a chosen pair's own noise is already in ΔV
     variances, matrix = Variances(own, own.copy()), mdp.transitions
     rows = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), mdp.gamma * matrix.data

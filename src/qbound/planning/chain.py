@@ -46,8 +46,9 @@ class Resolvent:
     mixes slowly is the reverse. So a large chain is factorised only once the Krylov method fails.
     """
 
-    def __init__(self, step: sp.csr_array, gamma: float) -> None:
+    def __init__(self, step: sp.csr_array, gamma: float, tolerance: float = TOLERANCE) -> None:
         self._step, self._gamma, self._size = step, gamma, step.shape[0]
+        self._tolerance = tolerance  # of the Krylov method's relative residual
         self._factors: SuperLU | None = None
 
     def values(self, reward: Floats) -> Floats:
@@ -75,7 +76,8 @@ class Resolvent:
         if right.ndim == 2:
             return np.column_stack([self._solve(column, transposed) for column in right.T])
         if self._factors is None:
-            solution = _iterate(self._system.T if transposed else self._system, right)
+            system = self._system.T if transposed else self._system
+            solution = _iterate(system, right, self._tolerance)
             if solution is not None:
                 return solution
             self._factors = splu(self._system.tocsc())
@@ -83,7 +85,7 @@ class Resolvent:
         return np.asarray(factors.solve(right, "T" if transposed else "N"))
 
 
-def _iterate(system: sp.csr_array | sp.csc_array, right: Floats) -> Floats | None:
+def _iterate(system: sp.csr_array | sp.csc_array, right: Floats, tolerance: float) -> Floats | None:
     """BiCGSTAB's solution, if its true residual is negligible."""
     scale = float(np.abs(right).max())
     if scale == 0:
@@ -91,6 +93,7 @@ def _iterate(system: sp.csr_array | sp.csc_array, right: Floats) -> Floats | Non
     # BiCGSTAB breaks down when its first residual is sparse, as a start distribution often is.
     guess = np.cos(np.arange(len(right), dtype=np.float64))
     with np.errstate(all="ignore"):
-        solution, _ = bicgstab(system, right / scale, guess, rtol=TOLERANCE, maxiter=KRYLOV_STEPS)
+        solution, _ = bicgstab(system, right / scale, guess, rtol=tolerance, maxiter=KRYLOV_STEPS)
         error = np.abs(system @ solution - right / scale).max()
-    return solution * scale if error <= min(1e-11 * np.abs(solution).max(), 1e-8) else None
+    allowed = 1e3 * tolerance * min(np.abs(solution).max(), 1e3)
+    return solution * scale if error <= min(allowed, 1e-3) else None

@@ -44,16 +44,17 @@ def _iterate(
 ) -> bool:
     leaks = leaks or (offsets[1:] == offsets[:-1]).any() or (rows[0][1:] == rows[0][:-1]).any()
     backed, before, lag = np.empty(len(best)), np.zeros(len(values)), np.zeros(len(q))
+    room = np.empty(len(q), np.int64)
     q += rows[3]  # the backup of `before`
     _choose(offsets, q, best, backed, lag)
     for done in range(passes):
         low, high = _range(values[PAD:], before[PAD:], leaks)
         before, earlier = values.copy(), best.copy()
-        _back_up_contenders(rows, gamma, values, q, lag, gamma * (high - low))
+        _back_up(rows, _contenders(lag, gamma * (high - low), q, room), gamma, values, q)
         _choose(offsets, q, best, backed, lag)
         residual, scale = _advance(values, backed, gamma, leaks)
         if residual * gamma <= ACCURACY * (1 - gamma) * scale:
-            _back_up(rows, gamma, values, q)
+            _back_up(rows, _contenders(lag, np.inf, q, room), gamma, values, q)
             _choose(offsets, q, best, backed, lag)
             return True
         if done < passes - 1:  # a policy that is still changing deserves only a rough value
@@ -65,9 +66,9 @@ def _iterate(
 @kernel
 def _follow(rows: Rows, gamma: float, leaks: bool, values: Floats, enough: float) -> None:
     """Sweep under one policy until the residual is small `enough`, or as small as it gets."""
-    backed = np.empty(len(values) - PAD)
+    backed, states = np.empty(len(values) - PAD), np.arange(len(values) - PAD)
     for _ in range(MOST_SWEEPS):
-        _back_up(rows, gamma, values, backed)
+        _back_up(rows, states, gamma, values, backed)
         residual, scale = _advance(values, backed, gamma, leaks)
         if residual <= max(enough, scale * max(ACCURACY * (1 - gamma), 1e-15)):
             return
@@ -97,32 +98,26 @@ def _range(new: Floats, old: Floats, leaks: bool) -> tuple[float, float]:
 
 
 @kernel
-def _back_up(rows: Rows, gamma: float, values: Floats, out: Floats) -> None:
+def _back_up(rows: Rows, which: Ints, gamma: float, values: Floats, out: Floats) -> None:
     offsets, successor, probability, reward = rows
-    for row in range(len(out)):
-        future = 0.0
-        for o in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+    for index in which:
+        row, future = np.uint64(index), 0.0
+        for o in range(np.uint64(offsets[row]), np.uint64(offsets[row + np.uint64(1)])):
             future += probability[o] * values[np.uint64(successor[o] + PAD)]
         out[row] = reward[row] + gamma * future
 
 
 @kernel
-def _back_up_contenders(
-    rows: Rows, gamma: float, values: Floats, q: Floats, lag: Floats, drift: float
-) -> None:
-    """Back up the pairs that may be best, and give the others -inf (Hastings' elimination).
+def _contenders(lag: Floats, drift: float, q: Floats, room: Ints) -> Ints:
+    """The pairs that may be best, by Hastings' elimination. `q` is cleared for their backups.
 
     A pair that trailed by `lag` has since gained at most `drift`: γ times the span of V's change.
     """
-    offsets, successor, probability, reward = rows
-    for row in range(len(q)):
-        lag[row] -= drift
-        q[row] = -np.inf
-        if lag[row] <= 0:
-            future = 0.0
-            for o in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
-                future += probability[o] * values[np.uint64(successor[o] + PAD)]
-            q[row] = reward[row] + gamma * future
+    count = np.uint64(0)
+    for pair in range(len(q)):
+        lag[pair], q[pair], room[count] = lag[pair] - drift, -np.inf, pair
+        count += np.uint64(lag[pair] <= 0)
+    return room[:count]
 
 
 @kernel

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from qbound.core.arrays import Floats, Mask
 from qbound.core.errors import InputError
 from qbound.core.mdp import MDP
-from qbound.planning.chain import Resolvent, leading_to, policy_step, trapped
+from qbound.planning.chain import TOLERANCE, Resolvent, leading_to, policy_step, trapped
 
 
 class EndlessError(InputError):
@@ -18,7 +18,7 @@ def policy_values(mdp: MDP, probability: Floats | Mask) -> Floats:
     return resolvent_of(mdp, probability).values(mdp.pairs.total(probability * mdp.mean_reward))
 
 
-def resolvent_of(mdp: MDP, probability: Floats | Mask) -> Resolvent:
+def resolvent_of(mdp: MDP, probability: Floats | Mask, tolerance: float = TOLERANCE) -> Resolvent:
     """(I − γP_π)⁻¹. At γ = 1, a state from which nothing more is ever paid counts as an end."""
     step = policy_step(mdp, probability.astype(np.float64))
     if mdp.gamma == 1 and (stuck := trapped(step)).any():
@@ -26,7 +26,7 @@ def resolvent_of(mdp: MDP, probability: Floats | Mask) -> Resolvent:
         idle = stuck & ~leading_to(step, pays)
         step = sp.csr_array(sp.diags_array(1.0 - idle) @ step)
         refuse_endless(mdp, trapped(step), "a policy collects rewards for ever")
-    return Resolvent(step, mdp.gamma)
+    return Resolvent(step, mdp.gamma, tolerance)
 
 
 def refuse_endless(mdp: MDP, states: Mask, trouble: str) -> None:

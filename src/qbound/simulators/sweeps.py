@@ -27,7 +27,10 @@ class Sampler(Protocol):
     """A source of sweeps. Sweep t is the same however the sweeps are cut into blocks."""
 
     def blocks(self, seed: int, sweeps: range, each: Each) -> Iterator[Samples]:
-        """The samples of `sweeps`, in order, with `each` mapping the drawing over the blocks."""
+        """The samples of `sweeps`, in order, with `each` mapping the drawing over the blocks.
+
+        A block may be overwritten once the next is asked for.
+        """
 
 
 def pieces(sweeps: range, size: int) -> Iterator[range]:

@@ -7,6 +7,7 @@ finding which one was drawn is a sum over comparisons, which vectorises with no 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from queue import Empty, SimpleQueue
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -20,9 +21,9 @@ from qbound.simulators.streams import Words, bits, cuts_of, keys_of_sweeps
 from qbound.simulators.sweeps import Each, Samples, pieces
 
 SAMPLES_A_BLOCK = 1 << 19
-SWEEPS_A_BLOCK = 32, 4_096  # fewer would leave the vector units idle
+SWEEPS_A_BLOCK = 32, 2_048  # fewer would leave the vector units idle
 MOST_COMPARED = 128  # outcomes of a pair; among more, bisection is faster
-TILE = 8  # pairs whose samples are turned from rows into columns together
+TILE = 64  # pairs whose samples are written out, or looked up, together
 
 Values = TypeVar("Values", Floats, Ints)
 
@@ -58,14 +59,20 @@ class TableSampler:
         )
 
     def blocks(self, seed: int, sweeps: range, each: Each) -> Iterator[Samples]:
-        """See `Sampler`."""
+        """See `Sampler`. Blocks are used again, as fresh pages can cost more than the drawing."""
         fitting = SAMPLES_A_BLOCK // (len(self.table.offsets) - 1)
         size = int(np.clip(1 << fitting.bit_length(), *SWEEPS_A_BLOCK))
-        return each(partial(self._draw, seed), pieces(sweeps, size))
+        spare: SimpleQueue[Ints] = SimpleQueue()
+        for samples in each(partial(self._draw, seed, spare), pieces(sweeps, size)):
+            yield samples
+            spare.put(samples.successor)
 
-    def _draw(self, seed: int, sweeps: range) -> Samples:
+    def _draw(self, seed: int, spare: SimpleQueue[Ints], sweeps: range) -> Samples:
         table, keys = self.table, keys_of_sweeps(np.uint64(seed), sweeps.start, len(sweeps))
-        drawn = np.empty((len(sweeps), len(table.offsets) - 1), np.int32)
+        try:
+            drawn = spare.get_nowait()[: len(sweeps)]
+        except Empty:
+            drawn = np.empty((len(sweeps), len(table.offsets) - 1), np.int32)
         if self.fixed_reward is not None and self.deviation is None:
             _pick(table.offsets, table.cut, table.successor, keys, drawn)
             return Samples(drawn, self.fixed_reward[None, :])
@@ -82,27 +89,25 @@ def _pick(offsets: Ints, cut: Ints, label: Ints, keys: tuple[Words, Words], out:
     """The `label` of the outcome that each sweep draws for each pair."""
     (low, high), (count, pairs) = keys, out.shape
     drawn, picked = np.empty(count, np.int32), np.empty((TILE, count), np.int32)
-    for pair in range(pairs):
-        first, last, row = offsets[pair], offsets[pair + 1] - 1, np.uint64(pair % TILE)
-        start = label[first]
-        for t in range(count):
-            drawn[t], picked[row, t] = bits(low[t], high[t], pair), start
-        if last - first > MOST_COMPARED:
-            picked[row] = label[first + np.searchsorted(cut[first:last], drawn)]
-        else:
+    for begin in range(0, pairs, TILE):
+        width = min(TILE, pairs - begin)
+        for j in range(width):
+            first, last = offsets[begin + j], offsets[begin + j + 1] - 1
+            start = label[first]
+            for t in range(count):
+                drawn[t], picked[j, t] = bits(low[t], high[t], begin + j), start
+            if last - first > MOST_COMPARED:
+                picked[j] = label[first + np.searchsorted(cut[first:last], drawn)]
+                continue
             for at in range(first, last, 3):
                 a = _rise(cut, label, at, last)
                 b, c = _rise(cut, label, at + 1, last), _rise(cut, label, at + 2, last)
                 for t in range(count):
                     x = drawn[t]
-                    picked[row, t] += _passed(x, a) + _passed(x, b) + _passed(x, c)
-        if row == TILE - 1:
-            for t in range(count):
-                for j in range(TILE):
-                    out[t, np.uint64(pair + 1 - TILE + j)] = picked[j, t]
-    for j in range(pairs % TILE):
+                    picked[j, t] += _passed(x, a) + _passed(x, b) + _passed(x, c)
         for t in range(count):
-            out[t, pairs - pairs % TILE + j] = picked[j, t]
+            for j in range(width):
+                out[t, np.uint64(begin + j)] = picked[j, t]
 
 
 @kernel
@@ -120,9 +125,9 @@ def _passed(drawn: np.int32, rise: tuple[np.int32, np.int32]) -> np.int32:
 @kernel
 def _look_up(values: Values, outcome: Ints, out: Values) -> Values:
     """values[outcome], a few pairs at a time, so that their values are read from memory once."""
-    for first in range(0, outcome.shape[1], 64):
+    for first in range(0, outcome.shape[1], TILE):
         for t in range(len(outcome)):
-            for pair in range(np.uint64(first), np.uint64(min(first + 64, outcome.shape[1]))):
+            for pair in range(np.uint64(first), np.uint64(min(first + TILE, outcome.shape[1]))):
                 out[t, pair] = values[np.uint32(outcome[t, pair])]
     return out
 

@@ -20,6 +20,7 @@ from qbound.learners.averaged_q.settings import (
 from qbound.simulators.sweeps import Samples
 
 PATH_FROM = 0.05  # earlier marks add nothing to random scaling
+TILE = 1_024  # pairs updated together
 
 
 class Run(NamedTuple):
@@ -98,17 +99,19 @@ def _learn(
 ) -> None:
     """The sweeps in these `rows` of the samples."""
     future = np.zeros(len(offsets))  # a 0 for the end of an episode, and then γV of each state
-    (successor, reward), ahead = samples, np.empty(len(q))
+    (successor, reward), ahead = samples, np.empty(TILE)
     for row in range(*rows):
         for state in range(len(offsets) - 1):
             future[state + 1] = gamma * _largest(q, offsets[state], offsets[state + 1])
         now, paid = np.uint64(row), np.uint64(min(row, len(reward) - 1))
         step = steps[row]
-        for p in range(len(q)):  # by themselves, the look-ups keep `future` in the cache
-            ahead[p] = future[np.uint32(successor[now, p] + 1)]
-        for p in range(len(q)):  # and the update vectorises
-            q[p] = moved = q[p] + step * (reward[paid, p] + ahead[p] - q[p])
-            total[p] += moved
+        for first in range(0, len(q), TILE):
+            begin, end = np.uint64(first), np.uint64(min(first + TILE, len(q)))
+            for p in range(begin, end):  # the look-ups stand apart, so that the update vectorises
+                ahead[p - begin] = future[np.uint32(successor[now, p] + 1)]
+            for p in range(begin, end):
+                q[p] = moved = q[p] + step * (reward[paid, p] + ahead[p - begin] - q[p])
+                total[p] += moved
 
 
 @kernel
