@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench reproduce
 
 demo: $(VENV)/.has-core
 	$(BIN)/qbound demo
@@ -18,6 +18,9 @@ lint: $(VENV)/.has-test $(VENV)/.has-lint
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks
+
+reproduce: $(VENV)/.has-core
+	$(BIN)/python -m studies.reproduce $(if $(filter 1,$(QUICK)),--quick --out out/reproduce-quick)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
