@@ -2,13 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench reproduce
+.PHONY: demo test test-oldest lint bench reproduce
 
 demo: $(VENV)/.has-core
 	$(BIN)/qbound demo
 
 test: $(VENV)/.has-test
 	$(BIN)/pytest -n 2
+
+# The tests again, with every ">=" of pyproject.toml read as "==".
+test-oldest:
+	$(PYTHON) -m venv --clear .venv-oldest
+	sed -n 's/^[^"]*"\([a-z][a-z-]*\)[^">]*>=\([0-9.]*\)".*/\1==\2/p' pyproject.toml | grep -v hatchling > .venv-oldest/bounds
+	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/bounds ".[test]"
+	.venv-oldest/bin/pytest -n 2
 
 lint: $(VENV)/.has-test $(VENV)/.has-lint
 	$(BIN)/ruff check .

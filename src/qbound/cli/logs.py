@@ -160,7 +160,7 @@ def evaluate(
     qbound evaluate run new_visits.csv --ends truncated --gamma 0.95
     """
     with working(output), connected(scheduler) as executor:
-        keywords = valuing.keywords(reading) | {"baseline": baseline, "executor": executor}
+        keywords = valuing.keywords(reading) | given(baseline=baseline, executor=executor)
         result = qbound.evaluate(policy, reading.read(files), gamma=gamma, **keywords)
     note_edits(policy, baseline)
     present(result, output)

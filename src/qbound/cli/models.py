@@ -142,7 +142,7 @@ def simulate(
     """
     check_table_file(out, lambda header: ",".join(header) == SIMULATED)
     with working():
-        keywords = asdict(acting) | {"rows": rows, "horizon": horizon, "seed": seed}
+        keywords = asdict(acting) | given(rows=rows, horizon=horizon, seed=seed)
         put_table(qbound.simulate(_read(model, None, encoding), **keywords).table(), out)
     note(f"Wrote {plural(rows, 'row')} to {out}")
 

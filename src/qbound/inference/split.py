@@ -100,7 +100,7 @@ def _unit_keys(part: Part) -> Keys:
     return np.unique(part().unit)
 
 
-def _units(chunk: Chunk, block_rows: int) -> tuple[Ints, Keys, Mask]:
+def _units(chunk: Chunk, block_rows: int) -> tuple[Ints, Keys]:
     if not block_rows:
         return chunk.bounds, chunk.unit
     first, size = chunk.first_row, len(chunk.pair)

@@ -101,7 +101,8 @@ def _on_calendar(numbers: Floats, unit: str) -> Floats:
     dates = pl.date_range(date(1900, 1, 1), date(2100, 1, 1), unit, eager=True)
     spelled = dates.dt.to_string("%Y%m%d" if unit == "1d" else "%Y%m").cast(pl.Float64).to_numpy()
     skipped = spelled - np.arange(len(spelled))
-    return numbers - np.interp(numbers, spelled, skipped)
+    evened: Floats = numbers - np.interp(numbers, spelled, skipped)
+    return evened
 
 
 def _whole_numbers(values: pl.Series) -> pl.Series:
