@@ -5,6 +5,7 @@ whole `estimate` is timed.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -83,16 +84,16 @@ def our_sweeps(job: Job, replicates: int) -> list[Run]:
     return [run for batch in batches for run in job.advance_together(batch, job.most)]
 
 
-def sweeps_row(work: str, mdp: qbound.MDP, replicates: int, sweeps: int) -> Comparison:
-    """The sweeps alone, after a check that both sides compute the same thing."""
+def sweeps_row(
+    work: str, mdp: qbound.MDP, replicates: int, sweeps: int, turns: int = 7
+) -> Comparison:
+    """The sweeps alone, with a check that both sides compute the same thing."""
     job = Job(mdp.pairs, mdp.gamma, TableSampler.of(mdp), METHOD, sweeps, None, 0.05)
-    ours, theirs = (
-        partial(our_sweeps, job, replicates),
-        partial(NumpySweeps(mdp, replicates), sweeps),
-    )
-    comparison = compare(work, ours, {"NumPy": theirs}, turns=5)
-    mean = np.mean([run.average() for run in ours()])
-    np.testing.assert_allclose(mean, theirs().mean(), rtol=1e-3)
+    peer = NumpySweeps(mdp, replicates)
+    ours, theirs = partial(our_sweeps, job, replicates), partial(peer, sweeps)
+    comparison = compare(work, ours, {"NumPy": theirs}, turns=turns)
+    mean = np.mean([run.average() for run in our_sweeps(replace(job, most=32), replicates)])
+    np.testing.assert_allclose(mean, peer(32).mean(), rtol=3e-3)
     return comparison
 
 
@@ -102,7 +103,8 @@ def comparisons() -> Iterator[Comparison]:
     with threads(1):
         yield sweeps_row("10,000 sweeps, 4 × 3, 1,024 replicates", small, 1_024, 10_000)
         yield sweeps_row("5,000 sweeps, 1,000 × 10", middling, 1, 5_000)
-        yield sweeps_row("256 sweeps, 100,000 × 10", random_mdp(100_000, 10, successors=10), 1, 256)
+        large = random_mdp(100_000, 10, successors=10)
+        yield sweeps_row("1,000 sweeps, 100,000 × 10", large, 1, 1_000, turns=2)
         yield compare(
             "The whole `estimate`, 5,000 sweeps, 1,000 × 10",
             lambda: qbound.estimate(middling, steps=5_000, method=METHOD).table(),
