@@ -17,7 +17,7 @@ from qbound.simulators.streams import bits, streams_of, sweep_keys
 from qbound.simulators.sweeps import Sampler
 from qbound.simulators.tabular import Table, TableSampler
 
-LANES = 256
+LANES = 128  # more are a little faster on one core, but share out less evenly among several
 FEWEST_LANES = 16
 MOST_OUTCOMES = 4_096  # in all; and a pair, on average:
 MOST_OUTCOMES_A_PAIR = 16
