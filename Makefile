@@ -13,7 +13,7 @@ test: $(VENV)/.has-test
 # The tests again, with every ">=" of pyproject.toml read as "==".
 test-oldest:
 	$(PYTHON) -m venv --clear .venv-oldest
-	sed -n 's/^[^"]*"\([a-z][a-z-]*\)[^">]*>=\([0-9.]*\)".*/\1==\2/p' pyproject.toml | grep -v hatchling > .venv-oldest/bounds
+	sed -n 's/^[^"]*"\([a-z][a-z0-9-]*\)[^">]*>=\([0-9.]*\)".*/\1==\2/p' pyproject.toml | grep -v hatchling > .venv-oldest/bounds
 	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/bounds ".[test]"
 	.venv-oldest/bin/pytest -n 2
 

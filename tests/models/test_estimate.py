@@ -9,7 +9,7 @@ import pytest
 import qbound
 from qbound import MDP, AveragedQ, InputError, estimate, problems
 from qbound.core.progress import listening
-from qbound.inference.scaling import critical_value
+from qbound.inference.models.scaling import critical_value
 from qbound.simulators.tabular import TableSampler
 from tests.models.samples import codes, queue, queue_mdp, queue_step, ragged
 

@@ -7,7 +7,7 @@ import pytest
 
 import qbound
 from qbound import MDP, problems
-from qbound.inference import propagation
+from qbound.inference.models import propagation
 from qbound.planning.backup import noise_variance
 from qbound.planning.optimal import optimise
 from tests.models.samples import random_arrays

@@ -12,7 +12,7 @@ import qbound
 from qbound.core.errors import Caveat
 from qbound.core.interval import Interval
 from qbound.results import folder
-from qbound.results.load import saved_policy
+from qbound.results.load import policy_in
 from tests.results.samples import AWKWARD, sample
 
 FILES = ["policy.csv", "report.html", "result.qbound"]
@@ -167,7 +167,7 @@ def test_a_folder_without_a_result_is_named(tmp_path):
 def test_the_saved_policy_stands_for_its_csv_until_that_is_edited(tmp_path):
     sample(policy=replace(sample().policy, trained_on={1: 2})).save(tmp_path)
     for name in ("", "result.qbound", "policy.csv"):
-        assert saved_policy(tmp_path / name).trained_on == {1: 2}
+        assert policy_in(tmp_path / name).trained_on == {1: 2}
     (tmp_path / "policy.csv").write_text("state,action\n0,keep\n")
-    assert saved_policy(tmp_path / "policy.csv") is None
-    assert saved_policy(tmp_path / "elsewhere" / "policy.csv") is None
+    assert policy_in(tmp_path / "policy.csv") == tmp_path / "policy.csv"
+    assert policy_in(alone := tmp_path / "elsewhere" / "policy.csv") == alone

@@ -11,6 +11,7 @@ from qbound.core.arrays import Ints, Keys, Mask
 from qbound.core.errors import InputError
 from qbound.core.log import Chunk, Part, Rows
 from qbound.core.parallel import run_each
+from qbound.core.splitmix import GOLDEN, mixed
 from qbound.core.text import plural
 
 TRAINING = -1  # in place of a group
@@ -110,12 +111,4 @@ def _units(chunk: Chunk, block_rows: int) -> tuple[Ints, Keys]:
 
 def _tickets(keys: Keys, seed: int) -> Keys:
     """A shuffle of the 64-bit numbers that depends on nothing but the seed."""
-    return _scramble(keys ^ _scramble(np.array([seed % 2**64], np.uint64)))
-
-
-def _scramble(keys: Keys) -> Keys:
-    """One step of SplitMix64 (Steele, Lea and Flood, 2014)."""
-    keys = keys + np.uint64(0x9E3779B97F4A7C15)
-    keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return keys ^ (keys >> np.uint64(31))
+    return mixed((keys ^ mixed(np.array([seed % 2**64], np.uint64) + GOLDEN)) + GOLDEN)

@@ -13,7 +13,7 @@ from qbound.core.errors import Caveat
 from qbound.core.interval import Interval
 from qbound.core.pairs import Pairs
 from qbound.core.policy import Policy
-from qbound.inference.bands import Bands
+from qbound.inference.models.bands import Bands
 from qbound.learners.averaged_q.run import Run
 from qbound.results.archive import Contents, pack_pairs, pack_policy, unpack_pairs
 from qbound.results.base import Saved, as_json

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from qbound.core.arrays import Floats
 from qbound.core.errors import check_number
 from qbound.core.pairs import Pairs
-from qbound.inference.bands import miss_rate
+from qbound.inference.models.bands import miss_rate
 from qbound.results.wording import Table
 
 

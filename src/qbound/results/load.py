@@ -1,10 +1,10 @@
 """Opening a saved result."""
 
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from qbound.core.errors import InputError
-from qbound.core.policy import Policy
 from qbound.core.text import printable
 from qbound.results.archive import newer, read_archive, refusing_damage, unpack_policy
 from qbound.results.base import Saved
@@ -27,14 +27,19 @@ def load(path: str | Path) -> Any:
     raise newer(file, f"a result of the kind '{kind}'")
 
 
-def saved_policy(path: str | Path) -> Policy | None:
-    """The policy of a result's folder, its result file or its unedited policy.csv; else None.
+def policy_in(source: Any) -> Any:
+    """The policy of a result, of its folder or file, or of its unedited policy.csv.
 
-    Unlike the CSV file, the saved policy knows the episodes that it learned from.
+    Anything else comes back as it is. Unlike the CSV file, the saved policy knows the episodes that
+    it learned from.
     """
-    path = Path(path).expanduser()
+    if isinstance(source, Saved):
+        return source.policy
+    if not isinstance(source, str | PathLike):
+        return source
+    path = Path(source).expanduser()
     if not (path.is_dir() or path.suffix == Path(RESULT).suffix or _is_our_policy(path)):
-        return None
+        return source
     file = result_file(path.parent if path.name == POLICY else path)
     with refusing_damage(file):
         return unpack_policy(read_archive(file)[1])

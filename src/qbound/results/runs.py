@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from qbound.core.arrays import groups_of, offsets_of
-from qbound.inference.tally import COLUMNS, Tally
+from qbound.inference.models.tally import COLUMNS, Tally
 from qbound.learners.averaged_q.run import Run
 from qbound.results.archive import Contents
 

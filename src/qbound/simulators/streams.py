@@ -11,23 +11,23 @@ from numpy.typing import NDArray
 
 from qbound.core.arrays import Floats, Ints, Keys
 from qbound.core.compiled import kernel
+from qbound.core.splitmix import GOLDEN, mixed
 
 Words = NDArray[np.uint32]
 
-GOLDEN = uint64(0x9E3779B97F4A7C15)
 MOST_SEED = 2**64 - 1
 
 
 @kernel
 def stream_of(seed: uint64) -> uint64:
     """Where a seed's stream starts. Neighbouring seeds start far apart."""
-    return _scramble(seed + GOLDEN)
+    return mixed(seed + GOLDEN)
 
 
 @kernel
 def sweep_keys(stream: uint64, sweep: int) -> tuple[uint32, uint32]:
     """The two keys from which all the bits of a sweep are made."""
-    key = _scramble(stream + uint64(sweep) * GOLDEN)
+    key = mixed(stream + uint64(sweep) * GOLDEN)
     return uint32(key), uint32(key >> uint64(32))
 
 
@@ -59,10 +59,3 @@ def bits(low: uint32, high: uint32, pair: int) -> np.int32:
 def cuts_of(cumulative: Floats) -> Ints:
     """For each cumulative probability c, the int32 that `bits` exceeds with chance 1 − c."""
     return (np.ceil(cumulative * 2.0**32) - (2.0**31 + 1)).astype(np.int32)
-
-
-@kernel
-def _scramble(z: uint64) -> uint64:
-    z = (z ^ (z >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> uint64(27))) * uint64(0x94D049BB133111EB)
-    return z ^ (z >> uint64(31))

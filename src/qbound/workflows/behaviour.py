@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +15,7 @@ from qbound.core.pairs import Pairs
 from qbound.core.policy import Choice
 from qbound.logs.policies import read_policy
 from qbound.planning.chain import leading_to, policy_step
-from qbound.results.load import saved_policy
+from qbound.results.load import policy_in
 from qbound.simulators.model import Model
 
 
@@ -76,7 +74,7 @@ def _choice(source: Any, pairs: Pairs) -> Choice:
     if isinstance(source, np.ndarray | list):
         choice = _from_array(numbers("The policy", source), pairs)
     else:
-        policy = read_policy(_readable(source), pairs.states.names)
+        policy = read_policy(_respelled(policy_in(source)), pairs.states.names)
         choice = policy.on(pairs)
         if len(policy.pairs) and not choice.decided.any():
             raise InputError(
@@ -92,13 +90,11 @@ def _choice(source: Any, pairs: Pairs) -> Choice:
     return choice
 
 
-def _readable(source: Any) -> Any:
-    """A saved result's policy, and a dict with its labels spelled as the model's tables do."""
-    if isinstance(source, str | PathLike):
-        return saved_policy(Path(source)) or source
+def _respelled(source: Any) -> Any:
+    """A dict gets its labels spelled as the model's tables do."""
     if isinstance(source, Mapping):
         return {
-            plain(state): _readable(choice) if isinstance(choice, Mapping) else plain(choice)
+            plain(state): _respelled(choice) if isinstance(choice, Mapping) else plain(choice)
             for state, choice in source.items()
         }
     return source

@@ -8,7 +8,7 @@ from typing import Any
 from qbound.core.errors import InputError, check_number, check_whole
 from qbound.core.mdp import MDP
 from qbound.core.parallel import as_executor
-from qbound.inference.bands import miss_rate
+from qbound.inference.models.bands import miss_rate
 from qbound.learners.averaged_q import AveragedQ
 from qbound.learners.averaged_q.caveats import caveats
 from qbound.learners.averaged_q.job import Job

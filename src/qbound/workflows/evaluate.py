@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,8 +16,7 @@ from qbound.inference.caveats import unknown_labels
 from qbound.inference.provenance import IN_SAMPLE, was_trained_on
 from qbound.inference.split import split_rows
 from qbound.logs.policies import read_policy
-from qbound.results.base import Saved
-from qbound.results.load import saved_policy
+from qbound.results.load import policy_in
 from qbound.results.result import Result
 from qbound.workflows.judge import Counted, judge
 from qbound.workflows.question import Question, Start
@@ -53,9 +50,9 @@ def evaluate(
     executor = as_executor(executor)
     rows = question.rows_of(log, executor)
     columns = rows.pairs.states.names
-    given = {"the policy": _read(policy, columns)}
+    given = {"the policy": read_policy(policy_in(policy), columns)}
     if baseline is not None:
-        given["the baseline"] = _read(baseline, columns)
+        given["the baseline"] = read_policy(policy_in(baseline), columns)
     if (edges := _edges_for(list(given.values()), rows)) != rows.edges:
         rows = question.rows_of(log, executor, edges)
 
@@ -73,14 +70,6 @@ def evaluate(
         warnings=warnings,
         settings={"command": "evaluate", "log": log.source.settings, **question.as_json(), **own},
     )
-
-
-def _read(source: Any, columns: Sequence[str]) -> Policy:
-    if isinstance(source, Saved):
-        source = source.policy
-    elif isinstance(source, str | PathLike):
-        source = saved_policy(Path(source)) or source
-    return read_policy(source, columns)
 
 
 def _edges_for(policies: Sequence[Policy], rows: Rows) -> Edges:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from qbound.core.mdp import MDP
-from qbound.inference.difficulty import concentrability, mixing_time, stationary
-from qbound.inference.propagation import propagate
+from qbound.inference.models.difficulty import concentrability, mixing_time, stationary
+from qbound.inference.models.propagation import propagate
 from qbound.planning.backup import noise_variance
 from qbound.planning.optimal import optimise, rounding
 from qbound.results.hardness import Hardness

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,8 +18,7 @@ from qbound.logs.formats.header import simplified
 from qbound.logs.formats.table import Batch, Cells
 from qbound.logs.policies import read_policy
 from qbound.logs.tables import SmallTable, read_table
-from qbound.results.base import Saved
-from qbound.results.load import saved_policy
+from qbound.results.load import policy_in
 
 ADDED = ("recommended", "recommended_status")
 
@@ -43,7 +40,7 @@ def recommend(
         encoding: That of a text file of `states`.
     """
     names = [state] if isinstance(state, str) else list(state or ())
-    policy = _read(policy, names)
+    policy = _read(policy_in(policy), names)
     own = policy.pairs.states.names
     if len(names := names or own) != len(own):
         raise InputError(
@@ -62,10 +59,8 @@ def recommend(
 
 
 def _read(source: Any, names: list[str]) -> Policy:
-    if isinstance(source, str | PathLike):
-        source = saved_policy(Path(source)) or source
-    if isinstance(source, Saved | Policy):
-        return source.policy if isinstance(source, Saved) else source
+    if isinstance(source, Policy):
+        return source
     if isinstance(source, Mapping):
         return read_policy(source, names or ["state"])
     header = read_table(source, expected=["action"]).columns

@@ -8,7 +8,7 @@ from functools import partial
 
 from qbound.core.parallel import TASKS_AHEAD, run_each, thread_count
 from qbound.core.progress import announce
-from qbound.inference.bands import Bands
+from qbound.inference.models.bands import Bands
 from qbound.learners.averaged_q.job import Job
 from qbound.learners.averaged_q.lanes import FEWEST_LANES, LANES, lane_table
 from qbound.learners.averaged_q.run import Run

@@ -8,8 +8,8 @@ from scipy.integrate import cumulative_trapezoid, trapezoid
 
 from qbound.core.errors import Caveat
 from qbound.core.text import plural
-from qbound.inference.bands import Bands
-from qbound.inference.tally import SQUARES, Tally
+from qbound.inference.models.bands import Bands
+from qbound.inference.models.tally import SQUARES, Tally
 from qbound.learners.averaged_q.job import Job
 from qbound.learners.averaged_q.run import Run
 from qbound.learners.averaged_q.settings import AveragedQ, burned

@@ -7,9 +7,9 @@ import numpy as np
 
 from qbound.core.mdp import MDP
 from qbound.core.pairs import Pairs
-from qbound.inference.bands import Bands
-from qbound.inference.counted import counted_bands
-from qbound.inference.scaling import scaled_bands
+from qbound.inference.models.bands import Bands
+from qbound.inference.models.counted import counted_bands
+from qbound.inference.models.scaling import scaled_bands
 from qbound.learners.averaged_q.lanes import FEWEST_LANES, advance_lanes, lane_table
 from qbound.learners.averaged_q.run import Run, advance
 from qbound.learners.averaged_q.settings import AveragedQ, mark_after, mark_before

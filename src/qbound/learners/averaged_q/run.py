@@ -9,7 +9,7 @@ import numpy as np
 from qbound.core.arrays import Floats, Ints
 from qbound.core.compiled import kernel
 from qbound.core.pairs import Pairs
-from qbound.inference.tally import Tally
+from qbound.inference.models.tally import Tally
 from qbound.learners.averaged_q.settings import (
     AveragedQ,
     burned,

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from qbound.core.arrays import Ints, Keys
 from qbound.core.compiled import kernel
+from qbound.core.splitmix import mixed
 
 _BASIS, _PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
-_FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _MINUS, _ZERO = b"-0"
 
 
@@ -43,20 +43,13 @@ def looked_up(keys: Keys, known: Keys, codes: Ints, otherwise: int) -> NDArray[n
 
 
 @kernel
-def _finish(h: np.uint64) -> np.uint64:
-    h = (h ^ (h >> np.uint64(30))) * _FIRST
-    h = (h ^ (h >> np.uint64(27))) * _SECOND
-    return h ^ (h >> np.uint64(31))
-
-
-@kernel
 def _hash_texts(joined: NDArray[np.uint8], lengths: NDArray[np.uint32]) -> Keys:
     keys, start = np.empty(len(lengths), np.uint64), 0
     for row, length in enumerate(lengths):
         h = _BASIS
         for i in range(start, start + length):
             h = (h ^ np.uint64(joined[i])) * _PRIME
-        keys[row], start = _finish(h), start + length
+        keys[row], start = mixed(h), start + length
     return keys
 
 
@@ -74,7 +67,7 @@ def _hash_integers(values: NDArray[np.int64]) -> Keys:
         h = (_BASIS ^ np.uint64(_MINUS)) * _PRIME if value < 0 else _BASIS
         for i in range(count - 1, -1, -1):
             h = (h ^ (digits[i] + np.uint64(_ZERO))) * _PRIME
-        keys[row] = _finish(h)
+        keys[row] = mixed(h)
     return keys
 
 
@@ -82,7 +75,7 @@ def _hash_integers(values: NDArray[np.int64]) -> Keys:
 def _combine(first: Keys, second: Keys) -> Keys:
     keys = np.empty(len(first), np.uint64)
     for row in range(len(keys)):
-        keys[row] = _finish(first[row] * _PRIME + second[row])
+        keys[row] = mixed(first[row] * _PRIME + second[row])
     return keys
 
 

@@ -13,9 +13,9 @@ from scipy.special import stdtrit
 
 from qbound.core.arrays import Floats, Mask
 from qbound.core.mdp import MDP
-from qbound.inference.bands import ROUNDING, Bands
-from qbound.inference.propagation import propagate
-from qbound.inference.tally import Tally
+from qbound.inference.models.bands import ROUNDING, Bands
+from qbound.inference.models.propagation import propagate
+from qbound.inference.models.tally import Tally
 from qbound.planning.backup import backup, noise_variance
 from qbound.planning.optimal import Optimum, optimise, rounding
 from qbound.planning.values import EndlessError, policy_values

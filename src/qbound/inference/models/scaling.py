@@ -14,7 +14,7 @@ from scipy.optimize import brentq
 from qbound.core.arrays import Floats, Ints, Mask
 from qbound.core.compiled import kernel
 from qbound.core.pairs import Pairs
-from qbound.inference.bands import ROUNDING, Bands
+from qbound.inference.models.bands import ROUNDING, Bands
 
 
 def scaled_bands(pairs: Pairs, marks: tuple[int, ...], sums: Floats, miss: float) -> Bands:
