@@ -34,13 +34,21 @@ def test_states_teach_each_other_which_action_is_good():
     assert np.mean(chosen(log, "vi-lcb")[1] == 3) < 0.6
 
 
-def test_shrinks_by_the_true_signal_to_noise_ratio():
-    means = np.random.default_rng(1).normal(0, 0.25, (300, 4))
+def kept_by_shrinkage(means):
     log = one_step(means, np.full((300, 4), 0.25), 300 * 4 * 16)
     raw = log.table().group_by("state", "action").agg(pl.mean("reward")).sort("state", "action")
     q = qbound.fit(log, gamma=0, holdout=0).table()["q"]
     spread = [np.std(np.diff(each.to_numpy().reshape(300, 4))) for each in (q, raw["reward"])]
-    assert spread[0] / spread[1] == pytest.approx(0.25**2 / (0.25**2 + 1 / 16), abs=0.08)
+    return spread[0] / spread[1]
+
+
+def test_shrinks_by_the_true_signal_to_noise_ratio():
+    means = np.random.default_rng(1).normal(0, 0.25, (300, 4))
+    assert kept_by_shrinkage(means) == pytest.approx(0.25**2 / (0.25**2 + 1 / 16), abs=0.08)
+
+
+def test_a_pairs_own_rows_keep_a_say_where_no_signal_shows():
+    assert 0.08 < kept_by_shrinkage(np.zeros((300, 4))) < 0.15
 
 
 def test_does_not_stake_the_proof_on_a_pair_with_few_rows():

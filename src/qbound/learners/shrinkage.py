@@ -5,6 +5,9 @@ standard error. The trend is what other states teach about a pair: whether the a
 favours tend to be the better ones, and whether this action tends to be good everywhere. τ is a
 power of the pair's noise, since actions tend to differ more where more is at stake. The trend, the
 scale of τ and that power are all learned from the training rows.
+
+The squared errors are themselves known only to about a tenth, so a τ² below that cannot be told
+from 0. It is never taken to be less: at 0 no row is believed, and a chance trend decides everything.
 """
 
 import math
@@ -17,6 +20,7 @@ from qbound.core.counts import Counts
 from qbound.core.pairs import Pairs
 
 MOST_ROUNDS = 20
+LEAST_SPREAD = 0.1  # of τ², as a share of the mean squared error
 PRIOR_PRECISION = np.array([0.25, 4.0])  # of log τ²'s intercept, and of its slope on log variance
 
 
@@ -40,12 +44,14 @@ class Shrinkage:
             return fitted
         log_noise = np.log(error**2 * counts.evidence)
         features = np.array([ones, ones * (log_noise - log_noise[seen].mean())])
+        least = LEAST_SPREAD * np.average(error**2, weights=counts.visits)
         theta = np.zeros(2)
         for _ in range(MOST_ROUNDS):
-            between = spread * np.exp(theta @ features)
+            excess = spread * np.exp(theta @ features)
+            between = least + excess
             precision = seen / (between + error**2)
             fitted = cls(pairs, between * precision, precision, _trend(pairs, shares, q, precision))
-            step = fitted._scoring_step(q, features, theta)
+            step = fitted._scoring_step(q, excess, features, theta)
             if np.abs(step).max() < 0.05:
                 break
             theta += step
@@ -61,14 +67,14 @@ class Shrinkage:
         pooled = ratio(total(probability * (1 - self.trust)), total(self.precision))
         return self.trust * probability + self.precision * pooled[self.pairs.state]
 
-    def _scoring_step(self, q: Floats, features: Floats, theta: Floats) -> Floats:
-        """Fisher scoring of the restricted likelihood, for log τ² = θ · features."""
+    def _scoring_step(self, q: Floats, excess: Floats, features: Floats, theta: Floats) -> Floats:
+        """Fisher scoring of the restricted likelihood, for log `excess` = θ · features."""
+        weight = excess * self.precision
         freedom = _freedom(self.pairs, self.precision)
         misfit = self.precision * centred(self.pairs.state, q - self.trend, self.precision) ** 2
-        # A steady pull on the intercept keeps τ off 0, where no advantage would ever be believed.
-        prior = np.array([0.5, -PRIOR_PRECISION[1] * theta[1]])
-        score = features @ (self.trust * (misfit - freedom)) / 2 + prior
-        information = (features * self.trust**2 * freedom) @ features.T / 2
+        prior = np.array([0.0, -PRIOR_PRECISION[1] * theta[1]])
+        score = features @ (weight * (misfit - freedom)) / 2 + prior
+        information = (features * weight**2 * freedom) @ features.T / 2
         step = np.linalg.solve(information + np.diag(PRIOR_PRECISION), score)
         return step / max(1.0, float(np.abs(step).max()))
 
