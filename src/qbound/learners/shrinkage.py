@@ -7,7 +7,7 @@ power of the pair's noise, since actions tend to differ more where more is at st
 scale of τ and that power are all learned from the training rows.
 
 The squared errors are themselves known only to about a tenth, so a τ² below that cannot be told
-from 0. It is never taken to be less: at 0 no row is believed, and a chance trend decides everything.
+from 0. It is never taken to be less: at 0 no row is believed, and a chance trend decides.
 """
 
 import math
