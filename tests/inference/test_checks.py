@@ -20,7 +20,7 @@ def fit(rows, gamma=0.9, **options):
 
 
 def remembering(bonus):
-    return ROWS.with_columns(pl.col("reward") + bonus.over("episode").fill_null(0))
+    return ROWS.with_columns(pl.col("reward") + bonus.over("episode").fill_null(0.0))
 
 
 @pytest.mark.parametrize(

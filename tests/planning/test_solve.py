@@ -1,11 +1,11 @@
 """Exact values, against closed forms and QuantEcon."""
 
 from dataclasses import astuple
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
-from quantecon.markov import DiscreteDP
 
 import qbound
 from qbound import MDP, InputError, problems
@@ -24,16 +24,18 @@ def test_a_cycle_has_its_geometric_sum(gamma):
     np.testing.assert_allclose(qbound.solve(mdp).q, expected, rtol=1e-10)
 
 
-@pytest.mark.parametrize("gamma", [0.3, 0.9, 0.999])
-@pytest.mark.parametrize("seed", range(5))
-def test_agrees_with_quantecon(gamma, seed):
-    transitions, rewards = random_arrays(30, 4, seed)
-    rewards = rewards[:, :, 0]
-    rewards[::3, 1] = -np.inf
-    theirs = DiscreteDP(rewards, transitions, gamma).solve("policy_iteration")
-    ours = qbound.solve(MDP.from_arrays(transitions, rewards, gamma=gamma)).values()
-    np.testing.assert_allclose(ours["value"], theirs.v, rtol=1e-10)
-    assert ours["action"].to_list() == theirs.sigma.tolist()
+def test_agrees_with_quantecon():
+    # Imported by one test only: two workers that compile QuantEcon at once spoil its cache.
+    from quantecon.markov import DiscreteDP
+
+    for gamma, seed in product([0.3, 0.9, 0.999], range(5)):
+        transitions, rewards = random_arrays(30, 4, seed)
+        rewards = rewards[:, :, 0]
+        rewards[::3, 1] = -np.inf
+        theirs = DiscreteDP(rewards, transitions, gamma).solve("policy_iteration")
+        ours = qbound.solve(MDP.from_arrays(transitions, rewards, gamma=gamma)).values()
+        np.testing.assert_allclose(ours["value"], theirs.v, rtol=1e-10)
+        assert ours["action"].to_list() == theirs.sigma.tolist()
 
 
 @pytest.mark.parametrize(
