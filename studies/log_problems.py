@@ -111,6 +111,39 @@ def rare_rewards(prize: float, leaning: bool) -> Case:
     return Case(mdp, practice, draw, {"reward_range": sorted([0, prize])}, policy)
 
 
+def subscribers(states: int, episodes: int, steps: int, *, assigned: bool = False) -> Case:
+    """Each stays in its state, and pays 1 a step until it leaves. No action has any effect.
+
+    With `assigned`, an episode keeps one action throughout, as in an A/B test.
+    """
+    stay = 0.9
+    transitions = np.zeros((states + 1, 3, states + 1))
+    transitions[:] = stay * np.eye(states + 1)[:, None]
+    transitions[:, :, states] += 1 - stay
+    rewards = np.ones((states + 1, 3))
+    mdp = qbound.MDP.from_arrays(transitions, rewards, gamma=0.97, terminal=[states])
+
+    def draw(case: Case, seed: int) -> pl.DataFrame:
+        rows = case.rows(seed, round(episodes * (1 - stay**steps) / (1 - stay)), steps)
+        return rows.with_columns(pl.first("action").over("episode")) if assigned else rows
+
+    return Case(mdp, np.full((states + 1, 3), 1 / 3), draw)
+
+
+def steady_but_for_a_loss() -> Case:
+    """A rare action pays a little more than the usual one, and has its rare loss more often."""
+    transitions = np.ones((1, 2, 1))
+    mdp = qbound.MDP.from_arrays(transitions, np.full((1, 2), -0.1), gamma=0, reward_variance=0.01)
+
+    def draw(case: Case, seed: int) -> pl.DataFrame:
+        rows = case.rows(seed, 10_000).select("state", "action", "reward")
+        chance = np.array([0.001, 0.01])[rows["action"]]
+        lost = np.random.default_rng(seed).random(len(rows)) < chance
+        return rows.with_columns(pl.col("reward") + 100 * (chance - lost))
+
+    return Case(mdp, np.array([[0.99, 0.01]]), draw, policy=np.array([1]))
+
+
 CASES: dict[str, Callable[[], Case]] = {
     "Many short episodes": lambda: ordinary(lambda c, s: c.rows(s, 4_000, 10), 0.9),
     "Nine episodes": lambda: ordinary(lambda c, s: c.rows(s, 3_600, 400), 0.9),
@@ -127,6 +160,10 @@ CASES: dict[str, Callable[[], Case]] = {
     "Rare prizes": lambda: rare_rewards(1.0, leaning=False),
     "Rare losses": lambda: rare_rewards(-1.0, leaning=False),
     "Rare losses, rarest actions": lambda: rare_rewards(-1.0, leaning=True),
+    "A steady action with a rare loss": steady_but_for_a_loss,
+    "States that persist": lambda: subscribers(50, 2_000, 200),
+    "States that persist, cut at 3 steps": lambda: subscribers(100, 2_000, 3),
+    "One action an episode": lambda: subscribers(50, 2_000, 200, assigned=True),
 }
 
 

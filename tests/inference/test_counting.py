@@ -7,6 +7,7 @@ import pytest
 import qbound
 from qbound.inference import split as splitting
 from qbound.inference.counting import count
+from qbound.inference.glimpse import likely_visits
 from qbound.inference.returns import observed_range
 from qbound.inference.split import split_rows
 from qbound.logs.coding import chunks
@@ -31,7 +32,7 @@ def test_counts_match_a_group_by(monkeypatch, chunk_rows):
     monkeypatch.setattr(chunks, "CHUNK_ROWS", chunk_rows)
     frame = ROWS.with_columns(pl.col("reward") + 1e6)
     rows = coded(frame)
-    counts, nothing = count(rows, split_rows(rows, 0, 0), 0.9)
+    counts, nothing, _ = count(rows, split_rows(rows, 0, 0), 0.9)
     after = pl.when("terminated").then(-1).otherwise("next_state").alias("after")
     reward = pl.col("reward")
     figures = pl.len(), reward.mean(), reward.var(0).alias("v"), reward.min().alias("lowest")
@@ -42,6 +43,28 @@ def test_counts_match_a_group_by(monkeypatch, chunk_rows):
     assert pytest.approx(expected[:, 2:].to_numpy()) == np.array([*found, counts.reward_ends[0]]).T
     assert counts.firsts.tolist() == np.bincount(frame.filter(time=0)["state"]).tolist()
     assert not len(nothing.rows)
+
+
+def test_the_folds_add_up_to_the_held_out_rows():
+    rows = coded(ROWS)
+    _, held, folds = count(rows, split_rows(rows, 0.5, 0), 0.9)
+    assert np.ptp([fold.firsts.sum() for fold in folds]) <= 1
+    for total in (lambda c: c.firsts, lambda c: c.visits, lambda c: c.total(c.reward)):
+        assert sum(map(total, folds)) == pytest.approx(total(held))
+
+
+def test_how_long_held_out_episodes_last_is_kept_from_the_learner():
+    def glimpse(lengths):
+        episode = np.repeat(np.arange(12), lengths)
+        rows = coded(
+            pl.DataFrame({"episode": episode, "state": 0, "action": episode % 2, "reward": 0})
+        )
+        training, _, folds = count(rows, split_rows(rows, 0.5, 0), 0.9)
+        return likely_visits(training, folds)
+
+    lengths = np.full(12, 5)
+    swapped = lengths + 4 * (np.arange(12) == 6) - 4 * (np.arange(12) == 7)  # both are held out
+    assert glimpse(swapped) == pytest.approx(glimpse(lengths))
 
 
 def test_a_lost_row_keeps_its_reward_and_goes_where_the_others_went():
@@ -70,13 +93,14 @@ def test_a_cluster_stays_on_one_side():
 
 
 def test_many_episodes_share_groups_and_give_the_same_width(monkeypatch):
-    log = qbound.read_log(ROWS)
-    apart = qbound.evaluate({0: 0}, log, gamma=0.9).value
+    logs = [qbound.read_log(ordinary(None, 0.9, 0.1).rows(seed, 2_000, 8)) for seed in range(6)]
+    apart = [qbound.evaluate({0: 0}, log, gamma=0.9).value for log in logs]
     monkeypatch.setattr(splitting, "GROUPS", 128)
-    shared = qbound.evaluate({0: 0}, log, gamma=0.9).value
-    assert shared.estimate == apart.estimate
-    assert shared.upper - shared.lower == pytest.approx(apart.upper - apart.lower, rel=0.15)
-    assert qbound.fit(log, gamma=0.9).to_dict()["tested_rows"] == pytest.approx(1_000, rel=0.2)
+    shared = [qbound.evaluate({0: 0}, log, gamma=0.9).value for log in logs]
+    assert [each.estimate for each in shared] == pytest.approx([each.estimate for each in apart])
+    widths = [sum(each.upper - each.lower for each in found) for found in (shared, apart)]
+    assert widths[0] == pytest.approx(widths[1], rel=0.1)
+    assert qbound.fit(logs[0], gamma=0.9).to_dict()["tested_rows"] == pytest.approx(1_000, rel=0.2)
 
 
 @pytest.mark.parametrize("chunk_rows", [1 << 20, 2])

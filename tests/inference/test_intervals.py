@@ -8,8 +8,9 @@ import pytest
 from scipy import stats
 
 import qbound
+from qbound.inference import bias
 from qbound.inference.influence import Influence, group_sums
-from qbound.inference.margins import with_one_more_row
+from qbound.inference.margins import Contrast, with_one_more_row
 from qbound.inference.split import split_rows
 from qbound.workflows.judge import Counted
 from qbound.workflows.question import Question
@@ -72,6 +73,38 @@ def test_an_outcome_that_never_came_gets_the_rule_of_three():
     value = qbound.evaluate({0: 0}, log, gamma=0, reward_range=(0, 1)).value
     assert value.lower == 0
     assert value.upper == pytest.approx(3 / 1_000, rel=0.1)
+
+
+def test_the_bias_is_that_of_the_textbook_jackknife(monkeypatch):
+    monkeypatch.setattr(bias, "FADE", 1 - 1e-9)
+    frame = ordinary(None, 0.95).rows(0, 1_600, 200).drop("next_state")
+    log, policy = qbound.read_log(frame), {state: state % 3 for state in range(8)}
+    rows, result = log.source.rows(), qbound.evaluate(policy, log, gamma=0.95)
+    question = Question.checked(0.95, 0.95, None, None, None)
+    counted = Counted.of(rows, split_rows(rows, 1, 0), question, None)
+    comparison = counted.compare(result.policy.on(rows.pairs))
+
+    without = [plain_value(frame, 1 - one, policy, 0.95) for one in np.eye(8)]
+    expected = 7 * (np.mean(without) - result.value.estimate)
+    assert comparison.bias(Contrast(comparison.policy)) == pytest.approx(expected, rel=1e-4)
+
+
+def test_rows_that_never_leave_vouch_only_for_their_own_number_of_steps():
+    state = np.repeat([0, 1], [50, 50_000])  # the second state shows that an episode can end
+    columns = {"episode": np.arange(len(state)), "state": state, "next_state": state}
+    frame = pl.DataFrame(columns).with_columns(action=0, reward=1, terminated=state == 1)
+    result = qbound.evaluate({0: 0}, qbound.read_log(frame), gamma=0.99, start={0: 1})
+    vouched = sum(0.99**step for step in range(51)) + 0.99**51  # and then one last reward
+    assert result.value.estimate == pytest.approx(100)
+    assert vouched - 2 < result.value.lower <= vouched
+    assert "endless-loop" in [warning.code for warning in result.warnings]
+
+
+def test_auto_proves_nothing_where_held_out_counts_would_give_outcomes_away():
+    case = CASES["One action an episode"]()
+    gains = [case.result(seed).improvement for seed in range(15)]
+    assert np.mean([gain.estimate for gain in gains]) < 0.1
+    assert sum(gain.lower > 0 for gain in gains) <= 1
 
 
 @pytest.mark.parametrize("name", CASES)

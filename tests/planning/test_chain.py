@@ -6,7 +6,7 @@ import scipy.sparse as sp
 
 from qbound import MDP, problems
 from qbound.planning.backup import backup, noise_variance
-from qbound.planning.chain import Resolvent, policy_step, trapped
+from qbound.planning.chain import Resolvent, closed_classes, policy_step, trapped
 from tests.models.samples import random_arrays
 
 
@@ -44,3 +44,11 @@ def test_backup_and_its_noise_take_reward_and_successor_together():
     variance = (transitions * targets**2).sum(2) - mean**2 + 0.3
     np.testing.assert_allclose(backup(mdp, values)[:8], mean.ravel()[:8])
     np.testing.assert_allclose(noise_variance(mdp, values), [*variance.ravel()[:8], 0, 0])
+
+
+def test_a_class_is_closed_only_if_nothing_leaves_it_or_ends():
+    step = np.zeros((6, 6))
+    step[[0, 1, 1, 2, 3, 4, 5], [1, 0, 2, 3, 2, 4, 5]] = [1, 0.5, 0.5, 1, 1, 0.9, 1]
+    own, closed = closed_classes(sp.csr_array(step))
+    assert closed.tolist() == [False, False, True, True, False, True]
+    assert own[0] == own[1] != own[2] == own[3] != own[5]

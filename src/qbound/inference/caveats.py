@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from qbound.core.arrays import Mask
+from qbound.core.arrays import Floats, Ints, Mask
 from qbound.core.errors import Caveat, InputError
 from qbound.core.log import Rows
 from qbound.core.pairs import Pairs
 from qbound.core.policy import Choice, Policy
 from qbound.core.text import plural
-from qbound.inference.held_out import Comparison
+from qbound.inference.comparison import Comparison
 from qbound.inference.split import Split
 
 FEW_UNITS = 10
@@ -20,7 +20,7 @@ NOTABLE = 0.01  # a chance of leaving the rows behind
 def thin_evidence(comparison: Comparison, rows: Rows, split: Split) -> Iterator[Caveat]:
     """What the tested rows cannot tell."""
     setting, states = comparison.setting, rows.pairs.states
-    valuations = comparison.policy, comparison.practice, comparison.baseline
+    valuations = comparison.valuations
     endless = np.any([each.chain.endless & (each.occupancy > 0) for each in valuations], axis=0)
     if endless.any():
         yield Caveat(
@@ -29,10 +29,16 @@ def thin_evidence(comparison: Comparison, rows: Rows, split: Split) -> Iterator[
             "with no exit. At gamma=1 its value is unknown, which widens the intervals. "
             "Use a gamma below 1, or log more episodes that pass through there.",
         )
+    if (outlasting := max((each.outlasting for each in valuations), key=np.sum)).sum() >= NOTABLE:
+        yield Caveat(
+            "endless-loop",
+            f"At {states.describe_some(_by_size(outlasting))}, the tested rows show a loop with no "
+            "exit, but are too few to show that it lasts. That widens the intervals. Merge similar "
+            "states, or log more rows there.",
+        )
     worst = max(valuations, key=lambda each: each.unsupported)
     if worst.unsupported >= NOTABLE:
-        silent = worst.occupancy * worst.chain.silence
-        where = states.describe_some(np.argsort(-silent, kind="stable")[: np.count_nonzero(silent)])
+        where = states.describe_some(_by_size(worst.occupancy * worst.chain.silence))
         yield Caveat(
             "unsupported",
             f"{worst.unsupported:.0%} of the way runs through actions or states that were never "
@@ -57,6 +63,10 @@ def thin_evidence(comparison: Comparison, rows: Rows, split: Split) -> Iterator[
             f"Every logged reward is {setting.reward_range[0]:g}, and the intervals assume that no "
             "other can occur. If one can, give reward_range.",
         )
+
+
+def _by_size(chance: Floats) -> Ints:
+    return np.argsort(-chance, kind="stable")[: np.count_nonzero(chance)]
 
 
 def forbidden_practice(pairs: Pairs, allowed: Mask, choice: Choice) -> Iterator[Caveat]:

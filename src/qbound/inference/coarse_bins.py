@@ -19,7 +19,7 @@ from qbound.core.errors import Caveat
 from qbound.core.interval import Interval
 from qbound.core.log import Rows
 from qbound.core.text import listing, shorten
-from qbound.inference.held_out import Comparison
+from qbound.inference.comparison import Comparison
 from qbound.inference.margins import model_margin
 from qbound.inference.raw_values import DEGREE, rank_basis, solved, sums
 from qbound.inference.sample import Sample

@@ -16,11 +16,13 @@ from qbound.core.parallel import run_each
 from qbound.core.progress import tracked
 from qbound.inference.split import TRAINING, Split
 
+FOLDS = 8  # into which the held-out groups are dealt
+
 _FIRST, _LOWEST, _HIGHEST, _ROWS, _GAPS, _SQUARES = range(6)  # the kernel's columns
 
 
 class _Tally(NamedTuple):
-    """Rewards by key. A key is (held out or not, pair, successor) as one number."""
+    """Rewards by key. A key is (lot, pair, successor) as one number. Lot 0 is the training rows."""
 
     key: Ints
     rows: Floats
@@ -32,43 +34,51 @@ class _Tally(NamedTuple):
 
 def count(
     rows: Rows, split: Split, gamma: float, executor: Executor | None = None
-) -> tuple[Counts, Counts]:
-    """The counts of the training rows, and those of the held-out rows."""
+) -> tuple[Counts, Counts, list[Counts]]:
+    """The counts of the training rows, of the held-out rows, and of each fold of the latter."""
     pairs = rows.pairs
     width = len(pairs.states) - LOST
-    firsts = np.zeros((2, len(pairs)))
+    firsts = np.zeros((1 + FOLDS, len(pairs.states)))
     tallies: list[_Tally] = []
     counted = run_each(partial(_count_part, split, len(pairs), width), rows.parts, executor)
     for tally, (opening, episodes) in tracked("Counting", counted, len(rows.parts)):
-        firsts.reshape(-1)[opening] += episodes
+        np.add.at(firsts, (opening // len(pairs), pairs.state[opening % len(pairs)]), episodes)
         tallies.append(tally)
         if sum(len(each.key) for each in tallies[1:]) >= len(tallies[0].key):
             tallies = [_merge(tallies)]  # only once they have doubled, to keep the time linear
-    total = _merge(tallies)
 
-    def side(held: int) -> Counts:
-        offset = held * len(pairs) * width
-        own = slice(*total.key.searchsorted([offset, offset + len(pairs) * width]))
-        pair, successor = np.divmod(total.key[own] - offset, width)
-        number, ends = total.rows[own], np.array([total.lowest[own], total.highest[own]])
-        rewards = total.mean[own], total.squares[own] / number, ends
-        return Counts(
-            pairs, gamma, pair, successor + LOST, number, *rewards, pairs.total(firsts[held])
-        )
+    def counts(tally: _Tally, firsts: Floats) -> Counts:
+        pair, successor = np.divmod(tally.key, width)
+        rewards = tally.mean, tally.squares / tally.rows, np.array([tally.lowest, tally.highest])
+        return Counts(pairs, gamma, pair, successor + LOST, tally.rows, *rewards, firsts)
 
-    return side(0), side(1)
+    lots = _by_lot(_merge(tallies), len(pairs) * width)
+    training, *folds = map(counts, lots, firsts)
+    held_out = counts(_merge(lots[1:]), firsts[1:].sum(axis=0))
+    return training, held_out, [fold for fold in folds if len(fold.rows)]
+
+
+def _by_lot(tally: _Tally, keys: int) -> list[_Tally]:
+    """A sorted tally, cut into one for each lot of that many keys."""
+    cuts = tally.key.searchsorted(keys * np.arange(1, 1 + FOLDS))
+    columns = (np.split(column, cuts) for column in tally._replace(key=tally.key % keys))
+    return [_Tally(*lot) for lot in zip(*columns, strict=True)]
 
 
 def _count_part(
     split: Split, pairs: int, width: int, part: Part
 ) -> tuple[_Tally, tuple[Ints, Ints]]:
-    """The part's tally, and how many of its episodes open with each (held out or not, pair)."""
+    """The part's tally, and how many of its episodes open with each (lot, pair)."""
     chunk = part()
     bounds, group = split.runs(chunk)
-    offset = (group != TRAINING) * pairs
+    offset = _lot(group) * pairs
     tally = _Tally(*_tally(chunk.pair, chunk.reward, chunk.successor, bounds, offset, width))
     opening, opened = split.openings(chunk)
-    return tally, np.unique(opening + (opened != TRAINING) * pairs, return_counts=True)
+    return tally, np.unique(opening + _lot(opened) * pairs, return_counts=True)
+
+
+def _lot(group: Ints) -> Ints:
+    return np.where(group == TRAINING, 0, 1 + group % FOLDS).astype(np.int64)
 
 
 @kernel

@@ -10,7 +10,7 @@ from qbound.core.interval import Interval
 from qbound.core.labels import UNKNOWN, Labels
 from qbound.core.pairs import Pairs
 from qbound.core.policy import Choice, Policy
-from qbound.inference.held_out import Comparison
+from qbound.inference.comparison import Comparison
 from qbound.inference.margins import model_margin
 
 HEADROOM = 1.43  # (1.96 + 0.84) / 1.96: the gain is then proven four times in five
@@ -50,8 +50,7 @@ def gain_by_state(comparison: Comparison) -> Floats:
 def lacking_evidence(comparison: Comparison, policy: Policy) -> pl.DataFrame:
     """Each pair's share of the gain's margin: its noise, or the worst case where it has no rows."""
     counts, gain, setting = comparison.counts, comparison.gain, comparison.setting
-    noise = comparison.noise(comparison.policy)
-    variance = np.maximum(gain.seen_variance + gain.unseen_variance(noise), 0)
+    variance = np.maximum(gain.seen_variance + gain.unseen_variance(comparison.noise), 0)
     total = variance.sum() + gain.start_variance(setting)
     margin = variance * (model_margin(total, setting.level) / total if total else 0)
     pairs, silent = _silent_pairs(comparison, policy)

@@ -3,75 +3,20 @@
 import math
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from qbound.core.arrays import Floats
-from qbound.core.counts import Counts
 from qbound.core.interval import Interval
 from qbound.core.log import Rows
-from qbound.core.policy import Choice
+from qbound.inference.comparison import Comparison
 from qbound.inference.influence import Influence, group_sums
 from qbound.inference.margins import Contrast, group_margin, model_margin, with_one_more_row
-from qbound.inference.noise import Noise
-from qbound.inference.setting import Range, Setting
+from qbound.inference.setting import Range
 from qbound.inference.split import Split
-from qbound.inference.valuation import Valuation, current_practice
+from qbound.inference.valuation import Valuation
 
 SIDES = (-1, 1)
-
-
-@dataclass(frozen=True, eq=False)
-class Comparison:
-    """A policy, current practice and the policy to beat, all valued on the same counts."""
-
-    setting: Setting
-    policy: Valuation
-    practice: Valuation
-    baseline: Valuation
-
-    @classmethod
-    def of(
-        cls, counts: Counts, setting: Setting, policy: Choice, baseline: Choice | None = None
-    ) -> "Comparison":
-        """Policies that are the same share one valuation, so their difference is exactly 0."""
-        start, stand_in = setting.start_weights(counts), setting.stand_in(counts)
-        valued: list[Valuation] = []
-        for choice in (current_practice(counts), baseline or current_practice(counts), policy):
-            same = next((each for each in valued if _alike(each.choice, choice)), None)
-            valued.append(same or Valuation.of(counts, choice, start, stand_in))
-        return cls(setting, valued[2], valued[0], valued[1])
-
-    @property
-    def counts(self) -> Counts:
-        """The rows behind the valuations."""
-        return self.policy.chain.counts
-
-    @cached_property
-    def gain(self) -> Contrast:
-        """The policy less the baseline."""
-        return Contrast(self.policy, self.baseline)
-
-    def noise(self, valuation: Valuation) -> Noise:
-        """The pairs' variances under one of the valuations."""
-        if valuation not in self._noises:
-            self._noises[valuation] = Noise(
-                self.counts, valuation.values, self.setting.reward_range
-            )
-        return self._noises[valuation]
-
-    @cached_property
-    def _noises(self) -> dict[Valuation, Noise]:
-        return {}
-
-
-def _alike(one: Choice, other: Choice) -> bool:
-    return (
-        np.array_equal(one.decided, other.decided)
-        and np.array_equal(one.probability, other.probability)
-        and not (one.elsewhere.any() or other.elsewhere.any())
-    )
 
 
 def intervals(
@@ -113,8 +58,7 @@ class _Ends:
     def interval(
         self, contrast: Contrast, extremes: list[Contrast], groups: float, limits: Range
     ) -> Interval:
-        noise = self.comparison.noise(contrast.plus)
-        unseen = max(float(contrast.unseen_variance(noise).sum()), 0.0)
+        unseen = max(float(contrast.unseen_variance(self.comparison.noise).sum()), 0.0)
         ends = [
             extreme.estimate + side * self._margin(contrast, extreme, side, unseen, groups)
             for side, extreme in zip(SIDES, extremes, strict=True)
@@ -132,8 +76,9 @@ class _Ends:
         seen, start = float(extreme.seen_variance.sum()), extreme.start_variance(setting)
         excess = group_margin(float(np.square(sums).sum()), seen, start, groups, level)
         margin = math.hypot(model_margin(seen + unseen, level), excess)
-        move = contrast.heaviest_row(side, self.comparison.noise(contrast.plus), setting)
-        return with_one_more_row(margin, move, level)
+        move = contrast.heaviest_row(side, self.comparison.noise, setting)
+        bias = max(-side * self.comparison.bias(contrast), 0)
+        return with_one_more_row(margin, move, level) + bias + contrast.unseen_exits(side, setting)
 
 
 def _runs_away(valuation: Valuation, side: int) -> bool:

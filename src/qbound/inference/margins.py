@@ -1,6 +1,6 @@
 """How far an estimate on held-out rows may be from the truth, on each side.
 
-Three things go into a margin:
+Besides the estimate's bias, three things go into a margin:
 
 1. The variance that the model implies, with each pair's variance drawn toward a pooled one.
 2. The variance between groups, which needs no model. The wider of the two margins is used.
@@ -10,6 +10,7 @@ Three things go into a margin:
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,6 +23,8 @@ from qbound.core.pairs import END
 from qbound.inference.noise import Noise
 from qbound.inference.setting import Setting
 from qbound.inference.valuation import Valuation
+
+NoiseOf = Callable[[Valuation], Noise]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +64,14 @@ class Contrast:
         own, other = setting.return_range[::-side]
         return Contrast(self.plus.assuming(own), self.minus and self.minus.assuming(other))
 
+    def unseen_exits(self, side: int, setting: Setting) -> float:
+        """How far to that side the estimate would move if its loops broke after their rows."""
+        room = 0.0
+        for sign, each in self.terms:
+            limit = setting.return_range[side * sign > 0]
+            room += float(each.outlasting @ (side * sign * (limit - each.values)).clip(0))
+        return room
+
     @cached_property
     def seen_variance(self) -> Floats:
         """For each pair, the sum of its rows' squared influences."""
@@ -68,7 +79,7 @@ class Contrast:
         influence = sum(sign * _influence_by_entry(each) for sign, each in self.terms)
         return counts.total(influence**2 + self.weight[counts.pair] ** 2 * counts.reward_variance)
 
-    def unseen_variance(self, noise: Noise) -> Floats:
+    def unseen_variance(self, noise: NoiseOf) -> Floats:
         """For each pair, what its pooled variance adds to `seen_variance`, or takes from it.
 
         A pair's own mean hides its noise where a policy chooses it. Where only practice takes it,
@@ -76,8 +87,8 @@ class Contrast:
         """
         counts = self.counts
         chosen = np.any([each.choice.probability > 0 for _, each in self.terms], axis=0)
-        shortfall = (noise.blended() - noise.own) * np.where(chosen, 1, counts.practice)
-        return (counts.visits * self.weight) ** 2 * shortfall / counts.evidence
+        shortfall = sum(w**2 * (each.blended() - each.own) for w, each in self.leading(noise))
+        return counts.visits**2 * shortfall * np.where(chosen, 1, counts.practice) / counts.evidence
 
     def start_variance(self, setting: Setting) -> float:
         """What comes of estimating the start weights."""
@@ -86,11 +97,11 @@ class Contrast:
             return 0.0
         return float(starts @ (self.values - self.estimate) ** 2 / starts.sum() ** 2)
 
-    def heaviest_row(self, side: int, noise: Noise, setting: Setting) -> float:
+    def heaviest_row(self, side: int, noise: NoiseOf, setting: Setting) -> float:
         """The furthest that one more row could move the estimate to that side."""
         counts = self.counts
-        weight = side * self.weight * counts.visits / (counts.evidence + 1)
-        moves = [noise.heaviest_row(weight)]
+        dilution = counts.visits / (counts.evidence + 1)
+        moves = [each.heaviest_row(side * w * dilution) for w, each in self.leading(noise)]
         for sign, each in self.terms:  # the row may also show an action that practice rarely takes
             alone = ~each.choice.decided[counts.pairs.state] & (counts.visits > 0)
             for _, other in self.terms:
@@ -102,6 +113,10 @@ class Contrast:
             departure = side * (self.values - self.estimate)[counts.state_visits > 0]
             moves.append(departure.max() / (starts.sum() + 1))
         return max(float(max(moves)), 0.0)
+
+    def leading(self, noise: NoiseOf) -> list[tuple[Floats, Noise]]:
+        """Each valuation's noise, with the weights of the pairs that count for more in it."""
+        return [(self.weight * (sign * self.weight > 0), noise(each)) for sign, each in self.terms]
 
 
 def _influence_by_entry(valuation: Valuation) -> Floats:

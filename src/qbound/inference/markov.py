@@ -15,7 +15,7 @@ import numpy as np
 from qbound.core.arrays import Floats, Ints, centred, ratio, sum_by
 from qbound.core.errors import Caveat
 from qbound.core.pairs import END, Pairs
-from qbound.inference.held_out import Comparison
+from qbound.inference.comparison import Comparison
 from qbound.inference.raw_values import unexplained
 from qbound.inference.sample import Sample
 from qbound.inference.valuation import horizon

@@ -14,6 +14,7 @@ POOL_ROWS = 4  # a pool weighs as much as this many rows of whatever leans on it
 LOUDEST_PAIR = 20  # and no pair weighs more than this in a pool, which is there for the thin ones
 RARITIES = (0.1, 0.5)  # shares of practice: a favourite may be steadier than the rest
 ORDINARY = 3  # standard deviations; a normal error allows for surprises up to here
+ACCIDENT = 4  # standard deviations; a row beyond is a rare event, whatever its pair's scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,19 +58,20 @@ class Noise:
     def surprise(self) -> Floats:
         """2 × pairs: how far below and above ordinary noise one more row of the pair could lie.
 
-        It could surprise as much as any row did, though by no more standard deviations than any
-        did; and it could hold a part of the reward range that no row has shown.
+        Its reward could miss the mean by as much as any row's did, and it could be any row's
+        accident. Other surprises come of where a pair leads, so they carry over only in standard
+        deviations. It could also hold a part of the reward range that no row has shown.
         """
         counts, spread = self.counts, np.sqrt(self.blended())
         ahead = np.where(counts.successor >= 0, self.values[counts.successor.clip(0)], 0)
-        misses = (
-            counts.reward_ends
-            + counts.gamma * ahead
-            - backup(counts.model, self.values)[counts.pair]
+        expected = backup(counts.model, self.values)[counts.pair] - counts.gamma * ahead
+        misses = _misses(counts, expected) * (counts.successor != LOST)
+        standard = ratio(misses, spread[counts.pair])
+        anywhere = np.maximum(
+            _largest(_misses(counts, counts.model.mean_reward[counts.pair])),
+            _largest(misses * (standard > ACCIDENT)),
         )
-        misses = np.maximum(misses * [[-1], [1]], 0) * (counts.successor != LOST)
-        standard = ratio(misses, spread[counts.pair]).max(axis=1, keepdims=True)
-        seen = np.minimum(misses.max(axis=1, keepdims=True), standard * spread)
+        seen = np.maximum(anywhere, np.minimum(_largest(misses), _largest(standard) * spread))
         shown = [[counts.reward_ends.min()], [counts.reward_ends.max()]]
         unseen = np.array(self.reward_range)[:, None] - shown
         excess: Floats = np.hypot(seen, unseen) - ORDINARY * spread
@@ -78,3 +80,13 @@ class Noise:
     def heaviest_row(self, weight: Floats) -> float:
         """The most that one such row could raise a sum with these weights on each pair's rows."""
         return float(np.maximum(-weight * self.surprise[0], weight * self.surprise[1]).max())
+
+
+def _misses(counts: Counts, expected: Floats) -> Floats:
+    """2 × entries: how far the lowest reward lies below that, and the highest above."""
+    return np.maximum((counts.reward_ends - expected) * [[-1], [1]], 0)
+
+
+def _largest(misses: Floats) -> Floats:
+    largest: Floats = misses.max(axis=1, keepdims=True)
+    return largest

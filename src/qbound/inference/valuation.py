@@ -11,7 +11,7 @@ from qbound.core.counts import Counts
 from qbound.core.pairs import END
 from qbound.core.policy import Choice
 from qbound.planning.backup import backup
-from qbound.planning.chain import Resolvent, policy_step, trapped
+from qbound.planning.chain import Resolvent, closed_classes, policy_step, trapped
 
 
 def current_practice(counts: Counts) -> Choice:
@@ -52,6 +52,7 @@ class Chain:
         if self.endless.any():
             step = sp.csr_array(sp.diags_array(1.0 - self.endless) @ step)
         self.taken: Floats = taken * ~self.endless[counts.pairs.state]
+        self._step = step
         self._resolvent = Resolvent(step, counts.gamma)
 
     @cached_property
@@ -65,6 +66,13 @@ class Chain:
         """For each state, the discounted chance of leaving the rows behind in one step."""
         counts = self.counts
         return self.unlogged + counts.gamma * counts.pairs.total(self.taken * counts.unrecorded)
+
+    @cached_property
+    def loop_rows(self) -> Floats:
+        """For each state in a loop with no exit, the rows that show that loop; else infinite."""
+        loop, closed = closed_classes(self._step)
+        rows = np.bincount(loop, self.counts.pairs.total(self.counts.evidence * (self.taken > 0)))
+        return np.where(closed, rows[loop], np.inf)
 
     def values(self, unknown: float, bonus: Floats | float = 0.0) -> Floats:
         """V, with `bonus` added to each state's reward."""
@@ -143,6 +151,17 @@ class Valuation:
         counts = self.chain.counts
         ahead = np.where(counts.successor >= 0, self.values[counts.successor.clip(0)], 0)
         return ratio(counts.total(ahead), counts.recorded, self.unknown)
+
+    @cached_property
+    def outlasting(self) -> Floats:
+        """For each state, the discounted chance of staying in its loop for longer than was seen.
+
+        However few they are, rows that never left make a loop look certain to last for ever. But n
+        rows can vouch for no more than n steps.
+        """
+        gamma = self.chain.counts.gamma
+        chance: Floats = (1 - gamma) * self.occupancy * gamma ** (self.chain.loop_rows + 1)
+        return chance
 
     @cached_property
     def unsupported(self) -> float:

@@ -3,13 +3,14 @@
 1. Each raw action value is drawn toward what the rest of the log suggests (`Shrinkage`).
 2. The choice takes a multiple of the posterior standard deviation off. The multiple is larger the
    better informed practice looks, because departing from an expert's choice needs more evidence.
-3. With a hold-out, a price is put on leaning on pairs that have few held-out rows, and the policy
-   may abstain. The price is the one under which the test is expected to prove the most.
+3. With a hold-out, a price is put on leaning on pairs that have few held-out rows, then a cap, and
+   the policy may abstain. Both are set where the test is expected to prove the most.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -18,13 +19,14 @@ from qbound.inference.noise import Noise
 from qbound.inference.valuation import action_values, or_practice
 from qbound.learners.iteration import Improvement, greedy, iterate
 from qbound.learners.penalty import standard_errors
-from qbound.learners.prospect import Forecaster
+from qbound.learners.prospect import Forecaster, Prospect
 from qbound.learners.shrinkage import Shrinkage
 from qbound.learners.task import Learned, Task
 
 LEAST_CAUTION, MOST_CAUTION = 0.4, 1.8  # posterior standard deviations
 PRIOR_FITS = 3  # the prior depends on the values, and those on the prior
 PRICES = 2.0 ** np.arange(-1, 8)  # relative to the one that balances gain and margin at the start
+CAPS = 0.7 ** np.arange(1, 7)  # relative to the weight of the heaviest row
 PATIENCE = 3
 
 
@@ -42,7 +44,8 @@ class Auto:
         if task.tested_visits is None:
             return learned
         noise = Noise(task.counts, values, task.setting.reward_range)
-        return _most_provable(belief, Forecaster(task, noise, task.tested_visits), learned, values)
+        search = _Search(belief, Forecaster(task, noise, task.tested_visits))
+        return search.most_provable(learned, values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,19 +87,52 @@ def _expertise(task: Task, scores: Floats) -> float:
     return float(usual / best) if 0 < usual <= best else 0.0
 
 
-def _most_provable(
-    belief: _Belief, forecaster: Forecaster, learned: Learned, values: Floats
-) -> Learned:
-    """Double the price of variance until the expected proof has stopped rising."""
-    prospect = forecaster.prospect(learned)
-    best, proof, occupancy, falls = learned, prospect.proof, prospect.occupancy, 0
-    for price in prospect.price * PRICES:
-        occupancy = (occupancy + prospect.occupancy) / 2  # a policy may flee a price and come back
-        improve = partial(belief.improve, cost=price * forecaster.cost(occupancy))
-        learned, values = iterate(belief.task, improve, values)
-        prospect = forecaster.prospect(learned)
-        if prospect.proof > proof:
-            best, proof, falls = learned, prospect.proof, 0
+class _Candidate(NamedTuple):
+    learned: Learned
+    values: Floats
+    cost: Floats  # under which it was chosen
+    prospect: Prospect
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    """Ever more careful policies, for as long as the expected proof rises."""
+
+    belief: _Belief
+    forecaster: Forecaster
+
+    def most_provable(self, learned: Learned, values: Floats) -> Learned:
+        best = _Candidate(
+            learned, values, np.zeros_like(learned.q), self.forecaster.prospect(learned)
+        )
+        best = _peak(best, self._priced(best))
+        return _peak(best, self._capped(best)).learned
+
+    def _priced(self, last: _Candidate) -> Iterator[_Candidate]:
+        """Each pays twice as much for variance as the one before."""
+        occupancy = last.prospect.occupancy
+        for price in last.prospect.price * PRICES:
+            occupancy = (occupancy + last.prospect.occupancy) / 2  # it may flee a price and return
+            yield (last := self._under(price * self.forecaster.cost(occupancy), last))
+
+    def _capped(self, last: _Candidate) -> Iterator[_Candidate]:
+        """Each gives up more of the pairs where a single row would weigh the most."""
+        prohibitive = np.ptp(last.learned.q) + last.cost.max()
+        for cap in last.prospect.move * CAPS:
+            heavy = self.forecaster.move(last.prospect.occupancy) > cap
+            yield (last := self._under(last.cost + prohibitive * heavy, last))
+
+    def _under(self, cost: Floats, last: _Candidate) -> _Candidate:
+        improve = partial(self.belief.improve, cost=cost)
+        learned, values = iterate(self.belief.task, improve, last.values)
+        return _Candidate(learned, values, cost, self.forecaster.prospect(learned))
+
+
+def _peak(best: _Candidate, others: Iterable[_Candidate]) -> _Candidate:
+    falls = 0
+    for each in others:
+        if each.prospect.proof > best.prospect.proof:
+            best, falls = each, 0
         elif (falls := falls + 1) == PATIENCE:
             break
     return best

@@ -1,6 +1,6 @@
 """What the held-out test is likely to prove about a policy, judged before any outcome is seen.
 
-It uses the training rows, and of the held-out ones only how many each pair has.
+It uses the training rows, and of the held-out ones only about how many each pair has.
 """
 
 import math
@@ -25,11 +25,12 @@ class Prospect:
     occupancy: Floats
     proof: float  # the expected lower end of the gain, counted as 0 where it is below
     price: float  # how much margin one more unit of variance would add
+    move: float  # the furthest that one more row could lower the gain
 
 
 @dataclass(frozen=True, eq=False)
 class Forecaster:
-    """`noise` comes from the training rows, and `tested` counts each pair's held-out ones."""
+    """`noise` comes from the training rows, and `tested` guesses each pair's held-out ones."""
 
     task: Task
     noise: Noise
@@ -38,8 +39,14 @@ class Forecaster:
     def cost(self, occupancy: Floats) -> Floats:
         """The variance that choosing a pair adds to abstaining, for each visit to its state."""
         state = self.task.counts.pairs.state
-        scarcity = ratio(1 - self.tested / np.maximum(self._state_rows[state], 1), self.tested)
-        return occupancy[state] * self._variance * scarcity
+        return occupancy[state] * self._variance * ratio(1 - self._share, self.tested)
+
+    def move(self, occupancy: Floats) -> Floats:
+        """How far one more row of each pair could lower the gain, were the pair chosen."""
+        state = self.task.counts.pairs.state
+        extra = occupancy[state] - self._practice[state] * self._share
+        move: Floats = extra / (self.tested + 1) * self.noise.surprise[0]
+        return move
 
     def prospect(self, learned: Learned) -> Prospect:
         """The gain is practice's occupancy times the policy's lead over it in each state."""
@@ -49,24 +56,25 @@ class Forecaster:
         decided = counts.pairs.total(learned.probability) > 0
         lead = (learned.probability - task.shares) * decided[state] * learned.q
         gain = float(self._practice[state] @ lead)
-        share = ratio(self.tested, self._state_rows[state])
+        share = self._share
         chance = np.where(decided[state], learned.probability, share)
         weight = ratio(occupancy[state] * chance - self._practice[state] * share, self.tested)
         variance, level = float(self.tested @ (weight**2 * self._variance)), task.setting.level
         if variance == 0:
-            return Prospect(occupancy, max(gain, 0.0), 0.0)
+            return Prospect(occupancy, max(gain, 0.0), 0.0, 0.0)
         move = self.noise.heaviest_row(-weight * self.tested / (self.tested + 1))
         margin = with_one_more_row(model_margin(variance, level), move, level)
         proof = _positive_part(gain - margin, math.sqrt(variance))
-        return Prospect(occupancy, proof, margin / (2 * variance))
+        return Prospect(occupancy, proof, margin / (2 * variance), move)
 
     @cached_property
     def _variance(self) -> Floats:
         return self.noise.blended(POOL_ROWS)
 
     @cached_property
-    def _state_rows(self) -> Floats:
-        return self.task.counts.pairs.total(self.tested)
+    def _share(self) -> Floats:
+        pairs = self.task.counts.pairs
+        return ratio(self.tested, pairs.total(self.tested)[pairs.state])
 
     @cached_property
     def _practice(self) -> Floats:

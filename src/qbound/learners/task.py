@@ -34,7 +34,7 @@ class Task:
     counts: Counts
     replay: Callable[[], Iterator[Steps]]  # episode after episode, each in time order
     allowed: Mask
-    tested_visits: Floats | None  # each pair's held-out rows; their outcomes are never shown
+    tested_visits: Floats | None  # about how many held-out rows each pair has
 
     @cached_property
     def eligible(self) -> Mask:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lu_factor, lu_solve
-from scipy.sparse.csgraph import dijkstra
+from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.sparse.linalg import SuperLU, bicgstab, splu
 
-from qbound.core.arrays import Floats, Mask, offsets_of
+from qbound.core.arrays import Floats, Ints, Mask, offsets_of
 from qbound.core.mdp import MDP
 
 DENSE_STATES = 400  # up to here a dense factorisation is the fastest
@@ -36,7 +36,20 @@ def leading_to(step: sp.csr_array, goals: Mask) -> Mask:
 
 def trapped(step: sp.csr_array) -> Mask:
     """The states from which the chain can never end."""
-    return ~leading_to(step, step.sum(axis=1) < 1 - 1e-12)
+    return ~leading_to(step, _may_end(step))
+
+
+def closed_classes(step: sp.csr_array) -> tuple[Ints, Mask]:
+    """For each state, its class of states that reach each other, and whether none can leave it."""
+    _, own = connected_components(step > 0, connection="strong")
+    origin, target = step.nonzero()
+    leaving = np.append(own[origin][own[origin] != own[target]], own[_may_end(step)])
+    return own, ~np.isin(own, leaving)
+
+
+def _may_end(step: sp.csr_array) -> Mask:
+    ending: Mask = step.sum(axis=1) < 1 - 1e-12
+    return ending
 
 
 class Resolvent:

@@ -15,6 +15,7 @@ from qbound.core.pairs import Pairs
 from qbound.core.parallel import as_executor
 from qbound.core.policy import Policy
 from qbound.inference.caveats import forbidden_practice, unknown_labels
+from qbound.inference.glimpse import likely_visits
 from qbound.inference.provenance import fingerprints
 from qbound.inference.split import Split, split_rows
 from qbound.inference.valuation import Chain, or_practice
@@ -70,7 +71,7 @@ def fit(
     permitted, warnings = _permitted(allowed, rows.pairs)
     counted = Counted.of(rows, split, question, executor)
 
-    tested_visits = counted.held_out.visits if holdout else None
+    tested_visits = likely_visits(counted.training, counted.folds) if holdout else None
     task = Task(counted.setting, counted.training, _Replay(rows, split), permitted, tested_visits)
     learned = learner._learn(task)
     policy = Policy.over(rows.pairs, _without_loops(counted, learned.probability))

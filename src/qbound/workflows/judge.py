@@ -18,8 +18,10 @@ from qbound.core.policy import Choice, Policy
 from qbound.inference import diagnostics
 from qbound.inference.caveats import thin_evidence
 from qbound.inference.coarse_bins import check_bins
+from qbound.inference.comparison import Comparison
 from qbound.inference.counting import count
-from qbound.inference.held_out import Comparison, intervals
+from qbound.inference.fragility import fragility
+from qbound.inference.held_out import intervals
 from qbound.inference.markov import check_markov
 from qbound.inference.sample import Sample
 from qbound.inference.setting import Setting
@@ -38,6 +40,7 @@ class Counted:
     setting: Setting
     training: Counts
     held_out: Counts
+    folds: list[Counts]  # of the held-out rows
     executor: Executor | None
 
     @classmethod
@@ -45,8 +48,9 @@ class Counted:
         cls, rows: Rows, split: Split, question: Question, executor: Executor | None
     ) -> "Counted":
         """One pass over the rows."""
-        counts = count(rows, split, question.gamma, executor)
-        return cls(rows, split, question.setting(rows, split, counts), *counts, executor)
+        training, held_out, folds = count(rows, split, question.gamma, executor)
+        setting = question.setting(rows, split, (training, held_out))
+        return cls(rows, split, setting, training, held_out, folds, executor)
 
     @property
     def tested(self) -> bool:
@@ -61,7 +65,7 @@ class Counted:
     def compare(self, policy: Choice, baseline: Choice | None = None) -> Comparison:
         """On the held-out rows. Without any, on the training rows, for the checks alone."""
         counts = self.held_out if self.tested else self.training
-        return Comparison.of(counts, self.setting, policy, baseline)
+        return Comparison.of(counts, self.folds, self.setting, policy, baseline)
 
 
 def judge(
@@ -80,7 +84,7 @@ def judge(
     caveats = [*rows.warnings, *warnings]
     if tested:
         value, logged_value, gain = intervals(comparison, rows, counted.split, counted.executor)
-        caveats += thin_evidence(comparison, rows, counted.split)
+        caveats += [*thin_evidence(comparison, rows, counted.split), *fragility(comparison, gain)]
     sample = Sample.of(rows)
     checks = check_markov(sample, comparison), check_bins(sample, rows, comparison, gain)
     caveats += filter(None, checks)
