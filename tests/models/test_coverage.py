@@ -1,9 +1,10 @@
 """A quick form of studies/estimate_coverage.py. The ranges allow for its few seeds."""
 
 import numpy as np
+import polars as pl
 import pytest
 
-from qbound import AveragedQ, estimate, solve
+from qbound import MDP, AveragedQ, estimate, solve
 from qbound.problems import random_mdp
 from studies import estimate_coverage as study
 
@@ -38,3 +39,13 @@ def test_random_scaling_covers_on_a_long_enough_run():
     mdp = random_mdp(gamma=0.6)
     results = estimate(mdp, steps=30_000, method=AveragedQ(correction=False), seed=range(1_000))
     assert 0.93 <= study.hits(results, mdp).mean() <= 0.97
+
+
+def test_a_rare_jackpot_is_covered_and_pointed_out():
+    columns = {"state": 0, "action": 0, "next_state": 0}
+    rows = pl.DataFrame(columns | {"probability": [0.996, 0.004], "reward": [0, 100]})
+    mdp = MDP.from_table(rows, gamma=0.5)
+    results = estimate(mdp, steps=1_000, seed=range(500))
+    assert study.hits(results, mdp).mean() >= 0.95
+    few = [result for result in results if 0 < result.q[0] < 0.7]  # one to three jackpots
+    assert {tuple(w.code for w in result.warnings) for result in few} == {("rare-outcomes",)}

@@ -29,11 +29,11 @@ def counted_bands(mdp: MDP, tally: Tally, sweeps: int, guess: Floats, miss: floa
     """`mdp` is the counted model of at least two sweeps, and `guess` is near its V*."""
     best = optimise(mdp, guess)
     scale = float(stdtrit(sweeps - 1, miss / 2) ** 2 / (sweeps - 1))  # variance to half-width²
-    noise = scale * noise_variance(mdp, best.values)
+    noise = _squared_margins(mdp, tally, scale, best.values)
     margin, lead = np.sqrt(propagate(mdp, best.chosen, noise))
     fair_q, fair_values = _cross_fit(mdp, tally, sweeps, best)
     settled = _settled(mdp, best, fair_q, lead - rounding(mdp, best.values))
-    upper = _optimistic(mdp, best, best.q + margin, scale)
+    upper = _optimistic(mdp, tally, best, best.q + margin, scale)
     if not settled.all():
         inflated = noise * (1 + TIED_CORRELATION * (best.chosen & ~settled))
         margin = np.sqrt(propagate(mdp, best.chosen, inflated).q)
@@ -41,6 +41,15 @@ def counted_bands(mdp: MDP, tally: Tally, sweeps: int, guess: Floats, miss: floa
     lower = np.minimum(best.q, fair_q) - margin - slack
     value_lower = np.minimum(best.values, fair_values)[mdp.pairs.state] - margin - slack
     return Bands(best.q, lower, upper + slack, best.chosen, value_lower, settled)
+
+
+def _squared_margins(mdp: MDP, tally: Tally, scale: float, values: Floats) -> Floats:
+    """Those of each pair's mean target, as if it had z² more samples like its most extreme one.
+
+    A rare outcome that came too seldom makes a pair look steadier too. Agresti and Coull (1998)
+    mend the interval for a proportion in the same way. With many samples it adds nothing.
+    """
+    return scale * noise_variance(mdp, values) + (scale * tally.largest_miss(mdp, values)) ** 2
 
 
 def _cross_fit(mdp: MDP, tally: Tally, sweeps: int, best: Optimum) -> tuple[Floats, Floats]:
@@ -60,7 +69,7 @@ def _cross_fit(mdp: MDP, tally: Tally, sweeps: int, best: Optimum) -> tuple[Floa
     ) / 2
 
 
-def _optimistic(mdp: MDP, best: Optimum, upper: Floats, scale: float) -> Floats:
+def _optimistic(mdp: MDP, tally: Tally, best: Optimum, upper: Floats, scale: float) -> Floats:
     """The higher upper end of two policies: the greedy one, and the one greedy in those ends.
 
     A noisy action that was unlucky may really be best. Its noise is then in all that leads to it.
@@ -72,7 +81,7 @@ def _optimistic(mdp: MDP, best: Optimum, upper: Floats, scale: float) -> Floats:
         values = policy_values(mdp, bold)
     except EndlessError:
         return upper
-    margin = np.sqrt(propagate(mdp, bold, scale * noise_variance(mdp, values)).q)
+    margin = np.sqrt(propagate(mdp, bold, _squared_margins(mdp, tally, scale, values)).q)
     return np.maximum(upper, backup(mdp, values) + margin)
 
 

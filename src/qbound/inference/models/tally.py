@@ -6,13 +6,16 @@ import numpy as np
 
 from qbound.core.arrays import Floats, Ints, ratio
 from qbound.core.compiled import kernel
+from qbound.core.mdp import MDP
 from qbound.core.outcomes import Outcomes
+from qbound.planning.backup import backup, targets
 from qbound.simulators.sweeps import Samples
 
 # The columns of Tally.sums. Rewards are summed as differences from the first one seen, so a reward
-# that never varies has a variance of exactly 0, however large it is.
-COLUMNS = ("even", "odd", "even_excess", "odd_excess", "squared_excess", "first_reward")
-COUNT, EXCESS, SQUARES, FIRST = 0, 2, 4, 5
+# that never varies has a variance of exactly 0, however large it is. The last column is the largest
+# of those differences, with its sign.
+COLUMNS = ("even", "odd", "even_excess", "odd_excess", "squared_excess", "first_reward", "farthest")
+COUNT, EXCESS, SQUARES, FIRST, FARTHEST = 0, 2, 4, 5, 6
 
 
 class Tally(NamedTuple):
@@ -37,18 +40,24 @@ class Tally(NamedTuple):
         _add(self, samples, first, states, out)
         return out
 
-    @property
-    def seen(self) -> Floats:
-        """How often each row was seen."""
-        return self.sums[:, COUNT] + self.sums[:, COUNT + 1]
-
     def outcomes(self, sweeps: int) -> Outcomes:
         """The empirical outcomes after `sweeps` sweeps."""
-        count = self.seen
+        count = self.sums[:, COUNT] + self.sums[:, COUNT + 1]
         excess = (self.sums[:, EXCESS] + self.sums[:, EXCESS + 1]) / count
         variance = np.maximum(self.sums[:, SQUARES] / count - excess**2, 0)
         reward = self.sums[:, FIRST] + excess
         return Outcomes(self.offsets, self.successor, count / sweeps, reward, variance)
+
+    def largest_miss(self, mdp: MDP, values: Floats) -> Floats:
+        """For each pair of the counted `mdp`, how far a sampled r + γV(s′) was from their mean.
+
+        It looks at two rewards of each successor: the first, and the farthest from that. Any rare
+        extreme is among them.
+        """
+        first = targets(mdp, values) - mdp.outcomes.spread(backup(mdp, values))
+        first += self.sums[:, FIRST] - mdp.outcomes.reward
+        misses = np.maximum(np.abs(first), np.abs(first + self.sums[:, FARTHEST]))
+        return np.maximum.reduceat(misses, self.offsets[:-1])
 
     def half(self, parity: int, sweeps: int) -> Outcomes:
         """Those of the even (0) or the odd (1) sweeps alone, without their reward variances."""
@@ -97,3 +106,5 @@ def _add(old: Tally, samples: Samples, first: int, states: int, out: Tally) -> N
             if excess != 0:
                 sums[at, EXCESS + parity] += excess
                 sums[at, SQUARES] += excess * excess
+                if abs(excess) > abs(sums[at, FARTHEST]):
+                    sums[at, FARTHEST] = excess

@@ -9,10 +9,11 @@ from scipy.integrate import cumulative_trapezoid, trapezoid
 from qbound.core.errors import Caveat
 from qbound.core.text import plural
 from qbound.inference.models.bands import Bands
-from qbound.inference.models.tally import SQUARES, Tally
+from qbound.inference.models.tally import Tally
 from qbound.learners.averaged_q.job import Job
 from qbound.learners.averaged_q.run import Run
 from qbound.learners.averaged_q.settings import AveragedQ, burned
+from qbound.planning.backup import noise_variance
 
 FEW_SWEEPS = 100
 RARE = 5  # an outcome seen less often says little about its chance
@@ -59,16 +60,12 @@ def _length(job: Job, sweeps: int, widest: float) -> Iterator[Caveat]:
 
 def _rare(job: Job, tally: Tally, sweeps: int, bands: Bands) -> Iterator[Caveat]:
     """Pairs that owe most of their noise to outcomes seen only a few times."""
-    count = tally.seen
-    if count.min() >= RARE or bands.widest == np.inf:
+    if bands.widest == np.inf:
         return
-    seen = tally.outcomes(sweeps)
-    futures = np.append(job.gamma * job.pairs.total(bands.q * bands.chosen), 0)
-    target = seen.reward + futures[seen.successor]
-    squares = count * (target - seen.spread(seen.expect(target))) ** 2
-    few = seen.total(count * (count < RARE)) < 2 * RARE  # many rare outcomes are, together, common
-    leans = 2 * seen.total(squares * (count < RARE)) > seen.total(squares + tally.sums[:, SQUARES])
-    if len(pairs := np.flatnonzero(few & leans & (bands.upper - bands.q > 1e-9 * abs(bands.q)))):
+    counted, values = job.counted(tally, sweeps), job.pairs.total(bands.q * bands.chosen)
+    miss = tally.largest_miss(counted, values)
+    leans = (RARE - 0.5) * miss**2 > sweeps * noise_variance(counted, values)
+    if len(pairs := np.flatnonzero(leans & (miss > 1e-9 * abs(bands.q)))):
         yield Caveat(
             "rare-outcomes",
             f"The noise of {plural(len(pairs), 'pair')}, such as {job.pairs.describe(pairs[0])}, "

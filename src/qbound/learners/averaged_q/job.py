@@ -10,6 +10,7 @@ from qbound.core.pairs import Pairs
 from qbound.inference.models.bands import Bands
 from qbound.inference.models.counted import counted_bands
 from qbound.inference.models.scaling import scaled_bands
+from qbound.inference.models.tally import Tally
 from qbound.learners.averaged_q.lanes import FEWEST_LANES, advance_lanes, lane_table
 from qbound.learners.averaged_q.run import Run, advance
 from qbound.learners.averaged_q.settings import AveragedQ, mark_after, mark_before
@@ -65,6 +66,10 @@ class Job:
         bands = self.bands(run)
         return bands if bands.widest <= self.precision else None
 
+    def counted(self, tally: Tally, sweeps: int) -> MDP:
+        """The model that a run's samples make."""
+        return MDP(self.pairs, tally.outcomes(sweeps), np.empty(0), self.gamma)
+
     def bands(self, run: Run) -> Bands:
         """The estimate and its intervals after at least one sweep."""
         if run.tally is None and len(run.marks) > 2:
@@ -73,7 +78,7 @@ class Job:
         if run.tally is None or run.sweeps < 2:
             return Bands.unbounded(self.pairs, average)
         guess = self.pairs.total(average * self.pairs.best(average))
-        counted = MDP(self.pairs, run.tally.outcomes(run.sweeps), np.empty(0), self.gamma)
+        counted = self.counted(run.tally, run.sweeps)
         try:
             return counted_bands(counted, run.tally, run.sweeps, guess, self.miss)
         except EndlessError:  # at γ = 1, before every way out has been sampled
