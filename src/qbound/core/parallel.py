@@ -20,13 +20,25 @@ def thread_count() -> int:
     return int(numba.config.NUMBA_NUM_THREADS)
 
 
+class _OnDask(Executor):
+    """Hands out Dask's own futures.
+
+    Those of `Client.get_executor` fail when a worker stops with a result that was not yet fetched.
+    """
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return self._client.submit(fn, *args, pure=False, **kwargs)
+
+
 def as_executor(executor: Any) -> Executor | None:
     """A user's `executor=`: none, a concurrent.futures.Executor, or a Dask client."""
     if executor is None or isinstance(executor, Executor):
         return executor
     if hasattr(executor, "get_executor"):
-        on_cluster: Executor = executor.get_executor(pure=False)
-        return on_cluster
+        return _OnDask(executor)
     raise InputError(
         f"executor is a {type(executor).__name__}; give a concurrent.futures.Executor "
         "or a Dask client, or leave it out."
