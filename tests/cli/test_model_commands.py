@@ -59,6 +59,7 @@ def test_an_interrupted_run_is_saved_and_goes_on_to_the_same_result(run, coins):
     assert "Add --resume run" in stopped.err
     assert 0 < qbound.load("run").steps <= 125
     coins.limit = float("inf")
+    assert "Add --resume run" in run(f"{ESTIMATE} --out run").err
     assert run(f"{ESTIMATE} --resume run --out run").json == run(ESTIMATE).json
 
 
@@ -88,6 +89,7 @@ def test_simulate_then_fit_needs_no_column_flags(run, file):
             "--no-correction and --rescaled",
         ),
         ("estimate absent:model --gamma 0.9 --steps 9", "Cannot load absent:model"),
+        ("estimate shop.py --gamma 0.9 --steps 9", "shop.py:NAME"),
         ("simulate inventory --rows 0 --out new.csv", "rows is 0"),
         ("simulate inventory --rows 9 --out mine.csv", "mine.csv exists"),
         ("report mine.csv", "not a qbound result"),

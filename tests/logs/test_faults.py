@@ -85,7 +85,7 @@ def test_faulty_sources(tmp_path):
         "no rows in the frame": clean_frame()[:0],
         r"the frame, row 1 \(counting from 0\): 'reward' is missing": log_of(reward=[1.0, np.nan]),
         "only in the spaces round it": log_of(state=["X  ", " X ", "XO "]),
-        "not a step, or a date": [log_of(time=[1]), log_of(time=[dt.date(2024, 1, 1)])],
+        "not a step, or a real date": [log_of(time=[1]), log_of(time=[dt.date(2024, 1, 1)])],
         "holds values of type List": log_of(state=[[1], [2]]),
     }
     for message, source in faults.items():
@@ -104,6 +104,9 @@ def test_faulty_sources(tmp_path):
         ({"state": ["x", "X"]}, "names a column twice"),
         ({"state": ["x", "q"]}, "'q' has the name of a column in qbound's own tables"),
         ({"state": ["x", "state"], "next_state": "q"}, "one next_state column for each"),
+        ({"state": "x,q"}, "repeat the flag"),
+        ({"state": ["x", "action"]}, "both state and action"),
+        ({"state": "x", "terminated": "x"}, "both state and terminated"),
         ({"bins": 3}, "give a dict"),
         ({"bins": {"x": 3}}, "'x', which is not a state column"),
         ({"bins": {"state": 3}}, "'state' is 's', which is not a finite number"),

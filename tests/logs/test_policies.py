@@ -8,8 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qbound import InputError
+from qbound.logs.allowed import read_allowed
 from qbound.logs.formats.formulas import protected, unprotected
-from qbound.logs.policies import read_allowed, read_policy, read_start
+from qbound.logs.keyed import Naming
+from qbound.logs.policies import read_policy, read_start
 from qbound.logs.spreadsheet import write_table
 from qbound.logs.tables import read_table
 from tests.logs.samples import saved
@@ -21,9 +23,9 @@ AWKWARD += ['say "hi"', "two\nlines", "NA", "null", "\x1b[31m", "état", "a;b;c;
 @pytest.mark.parametrize("suffix", [".csv", ".csv.gz", ".tsv", ".parquet", ".jsonl"])
 def test_a_written_policy_is_read_back_unchanged(tmp_path, suffix):
     choices = {label: {label: 1 / 3, "other": 2 / 3} for label in AWKWARD}
-    table = read_policy(choices, ["risk"]).table()
+    table = read_policy(choices, Naming(["risk"])).table()
     write_table(table, tmp_path / f"policy{suffix}")
-    assert read_policy(tmp_path / f"policy{suffix}", ["risk"]).table().equals(table)
+    assert read_policy(tmp_path / f"policy{suffix}", Naming(["risk"])).table().equals(table)
     assert set(table["state"]) == set(AWKWARD)
     assert [path.name for path in tmp_path.iterdir()] == [f"policy{suffix}"]
 
@@ -49,7 +51,7 @@ def test_typed_labels_are_written_as_the_text_that_matches_them(tmp_path):
 def test_range_labels_carry_their_edges(tmp_path):
     ages = ["< -2.5", "-2.5 to < 40", ">= 80"]
     write_table(pl.DataFrame({"age": ages, "sex": "f", "action": 1}), tmp_path / "p.csv")
-    policy = read_policy(tmp_path / "p.csv", ["sex", "age"])
+    policy = read_policy(tmp_path / "p.csv", Naming(["sex", "age"]))
     assert policy.edges == {"age": (-2.5, 40.0, 80.0)}
     assert policy.table()["age"].to_list() == ages
 
@@ -62,31 +64,31 @@ def test_every_form_of_a_policy_is_the_same(tmp_path):
         {"1": "go", "2": {"stop": 1, "go": 0}, "3": None},
         pl.DataFrame(clean),
         pd.DataFrame(clean).set_index("state"),
-        read_policy(pl.DataFrame(clean), ["other"]),
+        read_policy(pl.DataFrame(clean), Naming(["other"])),
     ]
     for form in forms:
-        policy = read_policy(form, ["risk"])
+        policy = read_policy(form, Naming(["risk"]))
         assert policy.table().equals(pl.DataFrame(clean))
         assert policy.pairs.states.names == ["risk"]
 
 
 def test_a_policy_may_abstain_everywhere(tmp_path):
     for form in ({}, saved(tmp_path, "state,action,probability\n")):
-        assert read_policy(form, ["risk"]).table().is_empty()
+        assert read_policy(form, Naming(["risk"])).table().is_empty()
 
 
 def test_a_policy_takes_the_order_and_spelling_of_the_state_columns():
-    policy = read_policy({(">= 5", "b"): 1}, ["Age", "kind"])
-    again = read_policy(policy, ["kind", "age"])
+    policy = read_policy({(">= 5", "b"): 1}, Naming(["Age", "kind"]))
+    again = read_policy(policy, Naming(["kind", "age"]))
     assert again.table().row(0) == ("b", ">= 5", 1, 1.0)
     assert again.edges == {"age": (5.0,)}
     with pytest.raises(InputError, match="same state columns"):
-        read_policy(policy, ["age"])
+        read_policy(policy, Naming(["age"]))
 
 
 def test_rounded_probabilities_are_made_to_sum_to_one(tmp_path):
     path = saved(tmp_path, "state;action;probability\ns;a;0,333\ns;b;0,333\ns;c;0,333\n")
-    assert read_policy(path, ["state"]).probability == pytest.approx([1 / 3] * 3, abs=1e-15)
+    assert read_policy(path, Naming(["state"])).probability == pytest.approx([1 / 3] * 3, abs=1e-15)
 
 
 @pytest.mark.parametrize(
@@ -103,30 +105,47 @@ def test_rounded_probabilities_are_made_to_sum_to_one(tmp_path):
 )
 def test_an_unsound_policy_is_refused(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
-        read_policy(saved(tmp_path, text), ["state"])
+        read_policy(saved(tmp_path, text), Naming(["state"]))
 
 
-@pytest.mark.parametrize("form", [None, [1, 0], np.eye(2), {"s": ["a", "b"]}])
+@pytest.mark.parametrize("form", [None, [1, 0], len, pl.Series([1]), np.eye(2), {"s": ["a", "b"]}])
 def test_what_is_no_policy_is_refused(form):
     with pytest.raises(InputError, match="The policy"):
-        read_policy(form, ["state"])
+        read_policy(form, Naming(["state"]))
 
 
-def test_allowed_pairs_come_from_a_table_or_a_dict():
-    marked = pl.DataFrame({"Risk": [1, 1, 1, 2], "action": list("abca"), "allowed": [1, 1, 0, 0]})
-    for form in (marked, {1: ["a", "b"], 2: []}):
-        pairs = read_allowed(form, ["risk"])
-        assert pairs.table().rows() == [(1, "a"), (1, "b")]
-        assert pairs.states.text.to_list() == ["1", "2"]
+@pytest.mark.parametrize(
+    ("rules", "expected"),
+    [
+        ({1: ["a", "b"]}, "1a 1b 2a 2b 2c"),
+        ({1: "a", 2: []}, "1a"),
+        ({1: {"a": False}}, "1b 1c 2a 2b 2c"),
+        ({1: {"a": False, "b": True}}, "1b 2a 2b 2c"),
+        (pl.DataFrame({"Risk": [1, 2], "Offer": ["a", "c"]}), "1a 2c"),
+        (pl.DataFrame({"state": [1, 2], "action": ["a", "c"], "allowed": "no"}), "1b 1c 2a 2b"),
+        (pl.DataFrame({"state": 1, "action": list("aab"), "allowed": [1, 0, 1]}), "1b 2a 2b 2c"),
+    ],
+)
+def test_what_a_table_or_a_dict_allows(rules, expected):
+    naming = Naming(["risk"], "offer")
+    pairs = read_policy({s: dict.fromkeys("abc", 1 / 3) for s in (1, 2)}, naming).pairs
+    allowed = pairs.subset(read_allowed(rules, naming).on(pairs)).table()
+    assert " ".join(f"{state}{action}" for state, action in allowed.rows()) == expected
+
+
+def test_range_labels_may_be_typed_loosely_in_a_binned_column():
+    typed = {"<1.50": "a", "1.5 To <9": "b", "≥ 9.0": "c"}
+    assert read_policy(typed, Naming(["x"], binned=["x"])).edges == {"x": (1.5, 9)}
+    assert set(read_policy(typed, Naming(["x"])).table()["state"]) == set(typed)
 
 
 def test_start_weights_become_probabilities():
-    states, probability = read_start({("b", 1): 3, ("a", 2): np.float32(1)}, ["x", "y"])
+    states, probability = read_start({("b", 1): 3, ("a", 2): np.float32(1)}, Naming(["x", "y"]))
     assert states.frame.rows() == [("a", 2), ("b", 1)]
     assert probability.tolist() == pytest.approx([0.25, 0.75])
     for weights in ({}, {("a", 1): 0}, {("a", 1): -1}, {"a": 1}):
         with pytest.raises(InputError, match="start"):
-            read_start(weights, ["x", "y"])
+            read_start(weights, Naming(["x", "y"]))
 
 
 def test_a_small_table_keeps_its_text_and_all_of_its_columns(tmp_path):

@@ -10,9 +10,9 @@ DATA = Path(__file__).parents[3] / "shared" / "data"
 pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the public logs are not on this machine")
 
 
-def totals(name, **options):
+def totals(name, warnings=(), **options):
     rows = rows_of(DATA / name, **options)
-    assert not rows.warnings
+    assert tuple(warning.code for warning in rows.warnings) == warnings
     return rows.rows, rows.transitions, rows.episodes, len(rows.pairs.states)
 
 
@@ -27,4 +27,4 @@ def test_tic_tac_toe():
 
 def test_open_bandit():
     columns = {"state": "position", "action": "item_id", "reward": "click"}
-    assert totals("open_bandit/bts.csv.gz", **columns) == (10_000, 9_999, 1, 3)
+    assert totals("open_bandit/bts.csv.gz", ("one-trajectory",), **columns) == (10_000, 9_999, 1, 3)

@@ -78,6 +78,9 @@ def test_tuples_enums_and_action_sets_reach_the_function_as_they_were_given():
         ((0, np.nan, False), "finite"),
         ((0, "much", False), "a number"),
         ((0, 1.0), r"Return \(next_state, reward, terminated\)"),
+        ((0, False, 1.5), "True or False last"),
+        ((0, False, 1.0), "True or False last"),
+        ((0, 1.0, "no"), "True or False last"),
         (None, "Return"),
     ],
 )

@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 import polars as pl
 import pytest
 
@@ -89,7 +88,7 @@ def test_the_rows_that_chose_a_policy_are_recognised(tmp_path, horizon, gamma):
     assert qbound.evaluate(fitted.policy, qbound.read_log(fresh), gamma=gamma).verdict == "improves"
 
 
-@pytest.mark.parametrize("bins", [None, {"level": 5}, {"level": [9]}])
+@pytest.mark.parametrize("bins", [None, {"level": 2}, {"level": 3}])
 def test_a_new_log_is_cut_as_the_policy_was(bins):
     old, new = (measured(seed, follows=0, effect=0.4) for seed in (0, 1))
     policy = qbound.fit(qbound.read_log(old, state="level", bins={"level": 3}), gamma=0.9).policy
@@ -100,9 +99,40 @@ def test_a_new_log_is_cut_as_the_policy_was(bins):
     assert result.improvement.lower < 0.2 * 10 < result.improvement.upper
 
 
-def test_policies_with_different_bins_are_not_compared():
-    log = qbound.read_log(measured(0, follows=0, effect=0), state="level", bins={"level": 2})
-    with pytest.raises(qbound.InputError, match="different bins"):
-        qbound.evaluate({"< 1": 1}, log, gamma=0.9, baseline={"< 0": 1})
-    result = qbound.evaluate({"< -1": 1}, log, gamma=0.9, baseline={">= 1": 1})
-    assert np.isfinite(result.improvement.lower)
+def test_finer_bins_than_the_policys_are_kept():
+    rows = measured(0, follows=0, effect=0.4).with_columns(site=pl.lit("north"))
+    log = qbound.read_log(rows, state=["level", "site"], bins={"level": [-1, 1]})
+    coarse = {("< 0", "north"): {0: 0.25, 1: 0.75}, (">= 0", "north"): 1}
+    fine = {
+        (label, "north"): coarse["< 0" if i < 2 else ">= 0", "north"]
+        for i, label in enumerate(["< -1", "-1 to < 0", "0 to < 1", ">= 1"])
+    }
+    result, expected = (qbound.evaluate(each, log, gamma=0.9) for each in (coarse, fine))
+    assert result.policy.table().equals(expected.policy.table())
+    assert result.improvement == expected.improvement
+
+
+def test_finer_bins_do_not_hide_the_rows_that_chose_a_policy():
+    rows = measured(0, follows=0, effect=0.4)
+    coarse, fine = (qbound.read_log(rows, state="level", bins={"level": n}) for n in (2, 6))
+    result = qbound.evaluate(qbound.fit(coarse, gamma=0.9), fine, gamma=0.9)
+    assert result.table()["state"].n_unique() >= 6
+    assert "in-sample" in codes(result)
+
+
+def test_policies_with_different_bins_are_compared():
+    log = qbound.read_log(measured(0, follows=0, effect=0), state="level", bins={"level": [0]})
+    result = qbound.evaluate({"< 1": 1}, log, gamma=0.9, baseline={"< -1": 1, ">= -1": 0})
+    assert result.policy.table()["state"].to_list() == ["< -1", "-1 to < 0", "0 to < 1"]
+    assert result.improvement.lower < 0 < result.improvement.upper
+    assert "The baseline is worth about" in str(result)
+
+
+def test_a_forgotten_episode_column_is_pointed_out():
+    rows = CASE.rows(0, 4_000, 10).select("state", "action", "reward", patient="episode")
+    forgotten, named = (
+        qbound.read_log(rows, episode=e, ends="truncated") for e in (None, "patient")
+    )
+    assert "one-trajectory" in codes(qbound.evaluate({0: 1}, forgotten, gamma=0.9))
+    assert "one-trajectory" not in codes(qbound.evaluate({0: 1}, forgotten, gamma=0))
+    assert "one-trajectory" not in codes(qbound.evaluate({0: 1}, named, gamma=0.9))

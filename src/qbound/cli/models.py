@@ -19,6 +19,7 @@ from qbound.cli.flags import (
 from qbound.cli.scheduler import connected
 from qbound.cli.tables import check_table_file, put_table
 from qbound.cli.terminal import note, present, working
+from qbound.core.errors import InputError
 from qbound.core.text import plural
 
 METHOD = "Averaged Q-learning"
@@ -114,6 +115,8 @@ def estimate(
     """
     try:
         with working(output), connected(scheduler) as executor:
+            if output.out and not goal.resume:
+                _keep_unfinished(output.out)
             keywords = asdict(goal) | {"method": averaging.method(), "executor": executor}
             result = qbound.estimate(_read(model, gamma, encoding), **keywords)
     except (Exception, KeyboardInterrupt) as error:
@@ -145,6 +148,19 @@ def simulate(
         keywords = asdict(acting) | given(rows=rows, horizon=horizon, seed=seed)
         put_table(qbound.simulate(_read(model, None, encoding), **keywords).table(), out)
     note(f"Wrote {plural(rows, 'row')} to {out}")
+
+
+def _keep_unfinished(folder: Path) -> None:
+    """A forgotten --resume must not replace the sweeps that it would have continued."""
+    try:
+        warnings = qbound.load(folder).warnings
+    except InputError:
+        return
+    if any(warning.code == "interrupted" for warning in warnings):
+        raise InputError(
+            f"{folder} holds a run that was stopped early. Add --resume {folder} to go on, or "
+            "choose another folder to start afresh."
+        )
 
 
 def _read(model: str, gamma: float | None, encoding: str) -> Any:

@@ -1,6 +1,7 @@
 """Cutting a measurement into ranges, whose labels spell their edges exactly."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
@@ -12,6 +13,9 @@ from qbound.core.arrays import Floats, Ints
 WHOLE_RANGE = "all values"
 _NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
 _RANGE = rf"^(?:>= (?<from>{_NUMBER})|(?:(?<low>{_NUMBER}) to )?< (?<high>{_NUMBER}))$"
+_TYPED = r"(?i)(?:(?:>=|≥)\s*(?P<from>N)|(?:(?P<low>N)\s*to\s*)?<\s*(?P<high>N))".replace(
+    "N", _NUMBER
+)
 _SLACK = 0.05  # the part of a bin's share by which an edge may move to get a shorter spelling
 
 
@@ -35,11 +39,20 @@ def bin_of(values: Floats, edges: Sequence[float]) -> Ints:
 
 def range_labels(edges: Sequence[float]) -> list[str]:
     """The label of each bin: '< 40', '40 to < 60', '>= 60'."""
-    spelled = [repr(float(edge) + 0.0).removesuffix(".0") for edge in edges]
+    spelled = [_spelled(edge) for edge in edges]
     if not spelled:
         return [WHOLE_RANGE]
     inner = [f"{low} to < {high}" for low, high in pairwise(spelled)]
     return [f"< {spelled[0]}", *inner, f">= {spelled[-1]}"]
+
+
+def respelled(labels: pl.Series) -> pl.Series:
+    """Range labels as people type them, such as '>=9.0', in our spelling. Other labels stay."""
+    if labels.dtype != pl.String:
+        return labels
+    typed = {label: re.fullmatch(_TYPED, label) for label in labels.unique()}
+    ours = {label: _ours(ends) for label, ends in typed.items() if ends}
+    return labels.replace(ours) if ours else labels
 
 
 def binned(values: Floats | pl.Series, edges: Sequence[float]) -> pl.Series:
@@ -63,6 +76,15 @@ def lower_end(label: pl.Expr) -> pl.Expr:
     ends = label.str.extract_groups(_RANGE).struct
     unbounded = pl.when(ends["high"].is_not_null()).then(pl.lit("-inf"))
     return pl.coalesce(ends["from"], ends["low"], unbounded).cast(pl.Float64, strict=False)
+
+
+def _spelled(edge: float) -> str:
+    return repr(float(edge) + 0.0).removesuffix(".0")
+
+
+def _ours(ends: re.Match[str]) -> str:
+    edges = [float(end) for end in ends.groups() if end]
+    return range_labels(edges)[-1 if ends["from"] else -2]
 
 
 def _edge_near(distinct: Floats, below: Floats, target: int) -> float:

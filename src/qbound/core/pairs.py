@@ -46,6 +46,14 @@ class Pairs:
         found = np.searchsorted(keys, wanted)
         return np.where((keys[found] == wanted) & (state >= 0) & (action >= 0), found, UNKNOWN)
 
+    def codes_in(self, other: "Pairs") -> tuple[Ints, Ints]:
+        """The state and action of each pair among other labels, matched by their text."""
+        frame = self.states.frame
+        if set(self.states.names) == set(other.states.names):
+            frame = frame.select(other.states.names)
+        state, action = other.states.find(frame), other.actions.find(self.actions.frame)
+        return state[self.state], action[self.action]
+
     def total(self, values: NDArray[Any]) -> Floats:
         """The sum of `values` over each state's pairs."""
         return sum_by(self.state, values, len(self.states))

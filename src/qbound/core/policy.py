@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from qbound.core.arrays import Floats, Ints, Mask, sum_by
+from qbound.core.arrays import Floats, Mask, sum_by
+from qbound.core.bins import binned, range_labels
 from qbound.core.display import Displayed
+from qbound.core.labels import Labels
 from qbound.core.log import Edges
 from qbound.core.pairs import Pairs
 
@@ -39,19 +41,34 @@ class Policy(Displayed):
         """The state column(s), `action` and `probability`."""
         return self.pairs.table(probability=self.probability)
 
-    def codes_in(self, pairs: Pairs) -> tuple[Ints, Ints]:
-        """The state and action of each own pair among other labels, matched by their text."""
-        own = self.pairs
-        frame = own.states.frame
-        if set(own.states.names) == set(pairs.states.names):
-            frame = frame.select(pairs.states.names)
-        return pairs.states.find(frame)[own.state], pairs.actions.find(own.actions.frame)[
-            own.action
-        ]
+    def refined(self, edges: Edges) -> "Policy":
+        """The same decisions in finer bins. `edges` must have all of the policy's own."""
+        finer = {n: edges[n] for n, cut in self.edges.items() if edges.get(n, cut) != cut}
+        if not finer:
+            return self
+        own, frame = self.pairs, self.pairs.states.frame
+        parent = np.arange(len(own.states))
+        for name, cut in finer.items():
+            parts = pl.DataFrame(
+                {
+                    "whole": binned(np.array([-np.inf, *cut]), self.edges[name]),
+                    "part": range_labels(cut),
+                }
+            )
+            found = frame[name].to_frame("whole").with_row_index().join(parts, on="whole")
+            frame = frame[found["index"]].with_columns(found["part"].alias(name))
+            parent = parent[found["index"].to_numpy()]
+        states, code = Labels.of(frame)
+        children = pl.DataFrame({"parent": parent, "state": code})
+        rows = pl.DataFrame({"parent": own.state.astype(np.int64)}).with_row_index()
+        rows = rows.join(children, on="parent").sort("state", "index")
+        pair = rows["index"].to_numpy()
+        pairs = Pairs(states, own.actions, rows["state"].to_numpy(), own.action[pair])
+        return Policy(pairs, self.probability[pair], {**self.edges, **finer})
 
     def on(self, pairs: Pairs) -> Choice:
         """This policy over other pairs."""
-        state, action = self.codes_in(pairs)
+        state, action = self.pairs.codes_in(pairs)
         pair = pairs.find(state, action)
         listed, missing = pair >= 0, (pair < 0) & (state >= 0)
         return Choice(

@@ -8,7 +8,7 @@ from qbound.core.arrays import Floats, Ints, Mask
 from qbound.core.errors import Caveat, InputError
 from qbound.core.log import Rows
 from qbound.core.pairs import Pairs
-from qbound.core.policy import Choice, Policy
+from qbound.core.policy import Choice
 from qbound.core.text import plural
 from qbound.inference.comparison import Comparison
 from qbound.inference.split import Split
@@ -81,24 +81,24 @@ def forbidden_practice(pairs: Pairs, allowed: Mask, choice: Choice) -> Iterator[
         )
 
 
-def unknown_labels(given: Policy, pairs: Pairs, name: str) -> Iterator[Caveat]:
-    """The labels of a user's table that the log lacks. If it lacks them all, that is a slip."""
-    own = given.pairs
+def unknown_labels(name: str, logged: Pairs, given: Pairs, states: Ints) -> Iterator[Caveat]:
+    """The `states` and actions of a user's table that the log lacks. To lack all is a slip."""
     sides = (
-        ("state", own.states, own.state, pairs.states),
-        ("action", own.actions, own.action, pairs.actions),
+        ("state", given.states, states, logged.states),
+        ("action", given.actions, given.action, logged.actions),
     )
-    for (role, labels, codes, logged), found in zip(sides, given.codes_in(pairs), strict=True):
+    for role, labels, codes, known in sides:
+        found = known.find(labels.frame)[codes]
         if not len(unknown := np.unique(codes[found < 0])):
             continue
-        named = labels.describe_some(unknown)
+        named, spelled = labels.describe_some(unknown), known.describe_some(np.arange(len(known)))
         if (found < 0).all():
             raise InputError(
-                f"No {role} of {name} is in the log: it names {named}, and the log has "
-                f"{logged.describe_some(np.arange(len(logged)))}. Spell them as the log does."
+                f"No {role} of {name} is in the log: it names {named}, and the log has {spelled}. "
+                "Spell them as the log does."
             )
         yield Caveat(
             "unknown-labels",
             f"The log lacks {plural(len(unknown), role)} of {name}: {named}. "
-            "If that is unexpected, check their spelling.",
+            f"If that is unexpected, check their spelling: the log has {spelled}.",
         )

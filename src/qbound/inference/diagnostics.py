@@ -68,7 +68,7 @@ def _silent_pairs(comparison: Comparison, policy: Policy) -> tuple[Pairs, Floats
     counts, valuation, logged = comparison.counts, comparison.policy, comparison.counts.pairs
     chance = valuation.choice.probability * (counts.visits == 0)
     chance += counts.gamma * valuation.chain.taken * counts.unrecorded
-    state, action = policy.codes_in(logged)
+    state, action = policy.pairs.codes_in(logged)
     other, actions = (logged.find(state, action) == UNKNOWN) & (state >= 0), logged.actions
     if (action[other] == UNKNOWN).any():
         action = np.where(action == UNKNOWN, len(actions) + policy.pairs.action, action)

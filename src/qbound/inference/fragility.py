@@ -70,8 +70,8 @@ def _unseen_transition(comparison: Comparison, gain: Interval) -> Iterator[Cavea
         yield Caveat(
             "unseen-transition",
             f"The verdict takes it that {counts.pairs.describe(pair)} does not lead to "
-            f"{counts.pairs.states.describe(state)} more often than its "
-            f"{plural(int(counts.visits[pair]), 'tested row')} show. An extra chance of "
-            f"{100 * chance[pair]:.2g}%, which they cannot exclude, would undo the difference. If "
-            "that move is possible, log more of this decision first.",
+            f"{counts.pairs.states.describe(state)} more often than in its "
+            f"{plural(int(counts.visits[pair]), 'tested row')}. An extra chance of "
+            f"{float(f'{100 * chance[pair]:.2g}'):g}%, which the log cannot exclude, would undo "
+            "the difference. If that move is possible, log more of this decision first.",
         )

@@ -96,6 +96,8 @@ def _roles(table: Table, asked: Asked) -> Roles:
     for role, names in asked.items():
         if names or role in REQUIRED:
             remedy = f"Name the column that holds the {role} with {argument(role)}."
+            if role.endswith("state") and "," in "".join(names or ()):
+                remedy = "For several columns, repeat the flag (or give a list in Python)."
             wanted = names or (role,)
             roles[role] = tuple(need_column(table, name, remedy, bool(names)) for name in wanted)
     named = dict(roles)
@@ -128,6 +130,12 @@ def _check_states(table: Table, roles: Roles) -> None:
             "Name one next_state column for each state column, in the same order, or leave them "
             f"out with {argument('next_state', '')}."
         )
+    for role in ("action", "terminated"):
+        for position in set(roles["state"]) & set(roles.get(role, ())):
+            raise InputError(
+                f"'{shorten(table.names[position])}' is named for both state and {role}. The state "
+                "holds only what was known before the decision, so leave that column out of it."
+            )
     for name in names if len(names) > 1 else ():
         if name in RESERVED:
             raise InputError(

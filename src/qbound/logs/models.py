@@ -57,6 +57,8 @@ def _named(name: str, encoding: str) -> Model:
         return _imported(name)
     if re.fullmatch(r"([\w.]+:)?[\w-]+(/[\w-]+-v\d+)?", name) and not Path(name).is_file():
         return _environment(name)
+    if name.endswith(".py"):
+        raise InputError(f"Name the object in {printable(name)}, as in {printable(name)}:NAME.")
     return _table(SmallTable.open(name, REQUIRED, encoding))
 
 

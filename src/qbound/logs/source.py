@@ -57,6 +57,7 @@ class TableSource:
             roles=frozenset(self.tables[0].roles),
             state_names=self._state_names,
             action_name=self.tables[0].names("action")[0],
+            unused_names=self.tables[0].unused_names(),
             edges={name: edges[name] for name in self._state_names if name in edges},
             clock=learn_clock(pieces, executor),
             ends=self.ends,

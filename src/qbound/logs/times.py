@@ -20,7 +20,7 @@ from qbound.logs.formats.table import Cells
 READINGS = ("dmy", "mdy", "ymd")
 ISO_REMEDY = "Write dates as 2024-01-31, with any time of day as 14:30:00, or number the steps."
 
-_UNLIKE = "is '{}', which is not a step, or a date or time written like the others"
+_UNLIKE = "is '{}', which is not a step, or a real date or time written like the others"
 _DAY = 86_400e6  # microseconds, which a float holds exactly for three centuries
 _CLOCK = (
     r"(?i)^(?<date>.*?)(?:(?:^|[\sT,]+|\sat\s)(?<hour>\d{1,3}):(?<minute>[0-5]\d)"

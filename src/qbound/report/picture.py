@@ -101,7 +101,7 @@ class Picture:
 def _likeliest(policy: Policy, pairs: Pairs) -> tuple[pl.Series, Floats]:
     """For each state of `pairs`, the policy's likeliest action as text, and its probability."""
     own, states = policy.pairs, len(pairs.states)
-    state, _ = policy.codes_in(pairs)
+    state, _ = own.codes_in(pairs)
     best = np.flatnonzero(own.best(policy.probability) & (state != UNKNOWN))
     actions = pl.repeat(None, states, dtype=pl.String, eager=True)
     actions = actions.scatter(state[best], own.actions.text[own.action[best]])

@@ -9,7 +9,7 @@ from qbound.core.text import printable
 from qbound.results.archive import newer, read_archive, refusing_damage, unpack_policy
 from qbound.results.base import Saved
 from qbound.results.estimate import Estimate
-from qbound.results.folder import POLICY, RESULT, is_unedited
+from qbound.results.folder import POLICY, REPORT, RESULT, is_unedited
 from qbound.results.result import Result
 from qbound.results.solution import Solution
 
@@ -49,7 +49,7 @@ def result_file(path: str | Path) -> Path:
     """The result file in a folder, or `path` itself where it is a file."""
     path = Path(path).expanduser()
     file = path / RESULT if path.is_dir() else path
-    if not file.is_file():
+    if not file.is_file() or file.name in (POLICY, REPORT):
         raise InputError(
             f"There is no saved result at {printable(str(path))}. "
             "Give a folder that was written by --out or by save()."

@@ -220,8 +220,21 @@ class Summary:
 
     def notes(self) -> list[str]:
         """What the figures rest on."""
-        notes = self._unsupported(), self._floor(), UNTESTABLE, self._ranges()
-        return [note for note in notes if note]
+        figures = self._baseline(), self._unreached(), self._unsupported(), self._floor()
+        return [note for note in (*figures, UNTESTABLE, self._ranges()) if note]
+
+    def _baseline(self) -> str:
+        """What a baseline policy is worth, which the figures leave to subtraction."""
+        value, gain = self.result.value, self.result.improvement
+        if not (value and gain and self.result.settings.get("baseline")):
+            return ""
+        return f"The baseline is worth about {self.digits.number(value.estimate - gain.estimate)}."
+
+    def _unreached(self) -> str:
+        """Why some changes have no part in the gain."""
+        if not (self.result.changes()["gain"] == 0).any():
+            return ""
+        return "A change gains nothing in a state that the policy no longer reaches."
 
     def _unsupported(self) -> str:
         share = self.result.unsupported or 0

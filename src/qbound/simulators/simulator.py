@@ -56,6 +56,7 @@ class Simulator:
             raise
         try:
             successor, reward, terminated = answer
+            swapped = isinstance(reward, bool) and isinstance(terminated, float)
             code, reward = END if terminated else self._codes[successor], float(reward)
         except KeyError:
             remedy = "Its next state is unknown: add it to states, or return terminated=True"
@@ -63,6 +64,8 @@ class Simulator:
         except (TypeError, ValueError):
             remedy = "Return (next_state, reward, terminated), with one of states and a number"
             raise self._refusal(pair, answer, remedy) from None
+        if terminated not in (False, True, None) or swapped:
+            raise self._refusal(pair, answer, "Return True or False last, after the reward")
         if not abs(reward) < LARGEST_REWARD:
             raise self._refusal(pair, answer, "The reward must be a finite number below 1e100")
         return code, reward

@@ -13,6 +13,7 @@ from qbound.core.mdp import MDP
 from qbound.core.models.names import SUM_TOLERANCE, numbers, plain
 from qbound.core.pairs import Pairs
 from qbound.core.policy import Choice
+from qbound.logs.keyed import Naming
 from qbound.logs.policies import read_policy
 from qbound.planning.chain import leading_to, policy_step
 from qbound.results.load import policy_in
@@ -74,7 +75,7 @@ def _choice(source: Any, pairs: Pairs) -> Choice:
     if isinstance(source, np.ndarray | list):
         choice = _from_array(numbers("The policy", source), pairs)
     else:
-        policy = read_policy(_respelled(policy_in(source)), pairs.states.names)
+        policy = read_policy(_respelled(policy_in(source)), Naming(pairs.states.names))
         choice = policy.on(pairs)
         if len(policy.pairs) and not choice.decided.any():
             raise InputError(

@@ -1,20 +1,19 @@
 """From a given policy and a log to a verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from qbound.core.bins import range_labels
-from qbound.core.errors import InputError
 from qbound.core.log import Edges, Log, Rows
 from qbound.core.parallel import as_executor
 from qbound.core.policy import Policy
-from qbound.core.text import shorten
 from qbound.inference.caveats import unknown_labels
 from qbound.inference.provenance import IN_SAMPLE, was_trained_on
 from qbound.inference.split import split_rows
+from qbound.logs.keyed import Naming
 from qbound.logs.policies import read_policy
 from qbound.results.load import policy_in
 from qbound.results.result import Result
@@ -49,16 +48,17 @@ def evaluate(
     question = Question.checked(gamma, level, reward_range, return_range, start)
     executor = as_executor(executor)
     rows = question.rows_of(log, executor)
-    columns = rows.pairs.states.names
-    given = {"the policy": read_policy(policy_in(policy), columns)}
+    naming = Naming.of(rows)
+    given = {"the policy": read_policy(policy_in(policy), naming)}
     if baseline is not None:
-        given["the baseline"] = read_policy(policy_in(baseline), columns)
-    if (edges := _edges_for(list(given.values()), rows)) != rows.edges:
-        rows = question.rows_of(log, executor, edges)
+        given["the baseline"] = read_policy(policy_in(baseline), naming)
+    seen = any(_learned_from(each, log, question, executor) for each in given.values())
+    rows = question.rows_of(log, executor, _edges_for(given.values(), rows, log.source.quantiles))
+    given = {name: each.refined(rows.edges) for name, each in given.items()}
 
-    warnings = [w for name, each in given.items() for w in unknown_labels(each, rows.pairs, name)]
-    if any(was_trained_on(each.trained_on, rows) for each in given.values()):
-        warnings.append(IN_SAMPLE)
+    warnings = [IN_SAMPLE] * seen
+    for name, each in given.items():
+        warnings += unknown_labels(name, rows.pairs, each.pairs, each.pairs.state)
     counted = Counted.of(rows, split_rows(rows, 1, 0, executor), question, executor)
     comparison = counted.compare(*(each.on(rows.pairs) for each in given.values()))
     own = {"policy": described(policy), "baseline": described(baseline)}
@@ -72,18 +72,24 @@ def evaluate(
     )
 
 
-def _edges_for(policies: Sequence[Policy], rows: Rows) -> Edges:
-    """The bins in which the policies' ranges are whole. The log's own edges fill any gaps."""
+def _learned_from(policy: Policy, log: Log, question: Question, executor: Executor | None) -> bool:
+    """A policy remembers its rows in its own bins."""
+    if not policy.trained_on:
+        return False
+    return was_trained_on(policy.trained_on, question.rows_of(log, executor, policy.edges))
+
+
+def _edges_for(policies: Collection[Policy], rows: Rows, quantiles: Collection[str]) -> Edges:
+    """Every edge of the policies, and those of the log.
+
+    The log's quantiles count only where they are finer than the policies' bins. Otherwise they
+    would only cut slivers off them.
+    """
     edges = dict(rows.edges)
     for name in dict.fromkeys(name for each in policies for name in each.edges):
-        binned = [each for each in policies if name in each.edges]
-        ranges = {label for each in binned for label in each.pairs.states.frame[name]}
-        needed = {edge for each in binned for edge in each.edges[name]}
-        cuts = [tuple(sorted(cut)) for cut in (needed.union(edges.get(name, ())), needed)]
-        if not (fitting := [cut for cut in cuts if ranges <= set(range_labels(cut))]):
-            raise InputError(
-                f"The policy and the baseline cut '{shorten(name)}' into different bins. "
-                "Give both the same edges, or evaluate each against current practice."
-            )
-        edges[name] = fitting[0]
+        needed = {edge for each in policies for edge in each.edges.get(name, ())}
+        own = edges.get(name, ())
+        if name not in quantiles or len(own) > len(needed):
+            needed.update(own)
+        edges[name] = tuple(sorted(needed))
     return edges

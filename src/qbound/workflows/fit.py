@@ -11,7 +11,6 @@ from qbound.core.arrays import Floats, Mask
 from qbound.core.bins import quantile_edges
 from qbound.core.errors import Caveat, check_number, check_whole
 from qbound.core.log import Edges, Log, Rows
-from qbound.core.pairs import Pairs
 from qbound.core.parallel import as_executor
 from qbound.core.policy import Policy
 from qbound.inference.caveats import forbidden_practice, unknown_labels
@@ -21,7 +20,8 @@ from qbound.inference.split import Split, split_rows
 from qbound.inference.valuation import Chain, or_practice
 from qbound.learners.registry import learner_for, settings_of
 from qbound.learners.task import Learner, Steps, Task
-from qbound.logs.policies import read_allowed
+from qbound.logs.allowed import read_allowed
+from qbound.logs.keyed import Naming
 from qbound.results.result import Result
 from qbound.workflows.judge import Counted, judge
 from qbound.workflows.question import Question, Start
@@ -68,7 +68,7 @@ def fit(
     split = split_rows(rows, holdout, seed, executor)
     if holdout and log.source.quantiles:
         rows = question.rows_of(log, executor, _training_edges(rows, split, log.source.quantiles))
-    permitted, warnings = _permitted(allowed, rows.pairs)
+    permitted, warnings = _permitted(allowed, rows)
     counted = Counted.of(rows, split, question, executor)
 
     tested_visits = likely_visits(counted.training, counted.folds) if holdout else None
@@ -105,15 +105,14 @@ def _training_edges(rows: Rows, split: Split, quantiles: Mapping[str, int]) -> E
     }
 
 
-def _permitted(allowed: Any, pairs: Pairs) -> tuple[Mask, list[Caveat]]:
-    """The pairs that `allowed` lists, and all those of a state that it does not mention."""
+def _permitted(allowed: Any, rows: Rows) -> tuple[Mask, list[Caveat]]:
+    """The log's pairs that may be recommended."""
     if allowed is None:
-        return np.ones(len(pairs), np.bool_), []
-    listed = read_allowed(allowed, pairs.states.names)
-    table = Policy(listed, np.ones(len(listed)))
-    choice = table.on(pairs)
-    permitted = (choice.probability > 0) | ~choice.decided[pairs.state]
-    return permitted, list(unknown_labels(table, pairs, "the allowed table"))
+        return np.ones(len(rows.pairs), np.bool_), []
+    rules = read_allowed(allowed, Naming.of(rows))
+    mentioned = np.arange(len(rules.pairs.states))
+    unknown = unknown_labels("the allowed table", rows.pairs, rules.pairs, mentioned)
+    return rules.on(rows.pairs), list(unknown)
 
 
 def _without_loops(counted: Counted, probability: Floats) -> Floats:

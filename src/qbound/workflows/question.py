@@ -17,6 +17,7 @@ from qbound.core.pairs import END
 from qbound.inference.returns import discounted_range, observed_range
 from qbound.inference.setting import Range, Setting, StartKind
 from qbound.inference.split import Split
+from qbound.logs.keyed import Naming
 from qbound.logs.policies import read_start
 
 TELLING_ROWS = 40  # with fewer, the observed range of rewards may well be too narrow to clip to
@@ -145,7 +146,7 @@ def _listed(start: Mapping[Any, float]) -> list[Any]:
 
 def _weights(start: Mapping[Any, float], rows: Rows) -> Floats:
     states = rows.pairs.states
-    labels, weights = read_start(start, states.names)
+    labels, weights = read_start(start, Naming.of(rows))
     codes = states.find(labels.frame)
     if (codes < 0).any():
         raise InputError(
@@ -161,7 +162,8 @@ def _standing_alone(rows: Rows) -> Rows:
         partial(_without_future, part, rows.labelled, rows.clustered) for part in rows.parts
     )
     episodes = rows.episodes if rows.labelled else rows.rows
-    return replace(rows, parts=parts, transitions=rows.rows, episodes=episodes)
+    warnings = tuple(each for each in rows.warnings if each.code != "one-trajectory")
+    return replace(rows, parts=parts, transitions=rows.rows, episodes=episodes, warnings=warnings)
 
 
 def _without_future(part: Part, labelled: bool, clustered: bool) -> Chunk:

@@ -16,6 +16,7 @@ from qbound.core.text import listing, shorten
 from qbound.logs.cells import as_labels, numbers_in
 from qbound.logs.formats.header import simplified
 from qbound.logs.formats.table import Batch, Cells
+from qbound.logs.keyed import Naming
 from qbound.logs.policies import read_policy
 from qbound.logs.tables import SmallTable, read_table
 from qbound.results.load import policy_in
@@ -62,10 +63,10 @@ def _read(source: Any, names: list[str]) -> Policy:
     if isinstance(source, Policy):
         return source
     if isinstance(source, Mapping):
-        return read_policy(source, names or ["state"])
+        return read_policy(source, Naming(names or ["state"]))
     header = read_table(source, expected=["action"]).columns
     before_action = list(takewhile(lambda name: simplified(name) != "action", header))
-    return read_policy(source, before_action or ["state"])
+    return read_policy(source, Naming(before_action or ["state"]))
 
 
 def _labels(cells: Cells, policy: Policy, name: str) -> pl.Series:

@@ -27,6 +27,7 @@ def caveats_of(pairs: Pairs, tally: Tally, rows: int, plan: Plan) -> tuple[Cavea
         *(caveat for column in labels for caveat in _letter_case(column)),
         *(caveat for column in labels for caveat in _empty_marks(column)),
         *(caveat for column in states for caveat in _too_fine(column, rows)),
+        *_one_trajectory(plan),
         *_gaps(tally.steps),
         *_mismatches(tally.mismatches),
     )
@@ -70,6 +71,18 @@ def _too_fine(labels: pl.Series, rows: int) -> Iterator[Caveat]:
             f"The state column '{name}' has {len(labels):,} different values in {rows:,} rows, so "
             "it looks like an id or a measurement, and few states recur. Leave an id out of the "
             f"state; cut a measurement into ranges with --bins {name}=5 (bins= in Python).",
+        )
+
+
+def _one_trajectory(plan: Plan) -> Iterator[Caveat]:
+    """Where nothing can part the rows, but an unused column might."""
+    if plan.unused_names and plan.roles <= {"time", "state", "action", "reward"}:
+        names = listing([f"'{shorten(name)}'" for name in plan.unused_names])
+        yield Caveat(
+            "one-trajectory",
+            "No column names the episodes, so the whole log counts as one history, with each row "
+            f"following from the one before. If one of {names} says whose history a row is part "
+            "of, name it with --episode (episode= in Python).",
         )
 
 

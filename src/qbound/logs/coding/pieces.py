@@ -56,6 +56,11 @@ class Piece:
         """The user's names for the columns of a role."""
         return [self.table.names[i] for i in self.roles[role]]
 
+    def unused_names(self) -> list[str]:
+        """Those of the columns that have no role."""
+        used = {i for positions in self.roles.values() for i in positions}
+        return [name for i, name in enumerate(self.table.names) if name and i not in used]
+
 
 @dataclass(frozen=True, eq=False)
 class RoleBatch:
@@ -83,6 +88,7 @@ class Plan:
     roles: frozenset[str]
     state_names: Sequence[str]
     action_name: str
+    unused_names: Sequence[str]
     edges: Edges
     clock: Clock
     ends: str | None

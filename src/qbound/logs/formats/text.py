@@ -53,7 +53,8 @@ class TextFile:
         except UnicodeError as error:
             raise InputError(
                 f"{self.origin} is not {self.encoding} text. Name its encoding with --encoding "
-                "(encoding= in Python): files from Windows are often cp1252 or utf-16."
+                "(encoding= in Python): files from Windows are often cp1252 or utf-16. A policy or "
+                "an allowed table must be saved as UTF-8."
             ) from error
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"{self.origin} cannot be read ({error}). Export it again.") from error
