@@ -220,7 +220,7 @@ class Summary:
 
     def notes(self) -> list[str]:
         """What the figures rest on."""
-        figures = self._baseline(), self._unreached(), self._unsupported(), self._floor()
+        figures = self._baseline(), self._unsupported(), self._floor()
         return [note for note in (*figures, UNTESTABLE, self._ranges()) if note]
 
     def _baseline(self) -> str:
@@ -229,12 +229,6 @@ class Summary:
         if not (value and gain and self.result.settings.get("baseline")):
             return ""
         return f"The baseline is worth about {self.digits.number(value.estimate - gain.estimate)}."
-
-    def _unreached(self) -> str:
-        """Why some changes have no part in the gain."""
-        if not (self.result.changes()["gain"] == 0).any():
-            return ""
-        return "A change gains nothing in a state that the policy no longer reaches."
 
     def _unsupported(self) -> str:
         share = self.result.unsupported or 0
@@ -274,6 +268,8 @@ class Summary:
         blocks.append(paragraph(f"{self.meaning()} {self.basis()}"))
         listed = self.changes if result.changes().height else self.exceptions
         blocks += self._listed(self.extent(), "The main changes:", listed(ROWS_SHOWN))
+        if (result.changes()["gain"].head(ROWS_SHOWN) == 0).any():
+            blocks.append("A state's gain is zero if the policy never gets there.")
         if needed := self.data_needed():
             blocks += self._listed(
                 needed, "Evidence is most lacking for:", self.lacking(0 if self.doubts else 3)
