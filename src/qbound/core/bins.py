@@ -13,9 +13,7 @@ from qbound.core.arrays import Floats, Ints
 WHOLE_RANGE = "all values"
 _NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
 _RANGE = rf"^(?:>= (?<from>{_NUMBER})|(?:(?<low>{_NUMBER}) to )?< (?<high>{_NUMBER}))$"
-_TYPED = r"(?i)(?:(?:>=|≥)\s*(?P<from>N)|(?:(?P<low>N)\s*to\s*)?<\s*(?P<high>N))".replace(
-    "N", _NUMBER
-)
+_TYPED = rf"(?i)(?:>=|≥) *(?P<from>{_NUMBER})|(?:({_NUMBER}) *to *)?< *({_NUMBER})"
 _SLACK = 0.05  # the part of a bin's share by which an edge may move to get a shorter spelling
 
 
@@ -39,7 +37,7 @@ def bin_of(values: Floats, edges: Sequence[float]) -> Ints:
 
 def range_labels(edges: Sequence[float]) -> list[str]:
     """The label of each bin: '< 40', '40 to < 60', '>= 60'."""
-    spelled = [_spelled(edge) for edge in edges]
+    spelled = [repr(float(edge) + 0.0).removesuffix(".0") for edge in edges]
     if not spelled:
         return [WHOLE_RANGE]
     inner = [f"{low} to < {high}" for low, high in pairwise(spelled)]
@@ -76,10 +74,6 @@ def lower_end(label: pl.Expr) -> pl.Expr:
     ends = label.str.extract_groups(_RANGE).struct
     unbounded = pl.when(ends["high"].is_not_null()).then(pl.lit("-inf"))
     return pl.coalesce(ends["from"], ends["low"], unbounded).cast(pl.Float64, strict=False)
-
-
-def _spelled(edge: float) -> str:
-    return repr(float(edge) + 0.0).removesuffix(".0")
 
 
 def _ours(ends: re.Match[str]) -> str:
