@@ -6,7 +6,7 @@ import pytest
 
 import qbound
 from studies.log_coverage import binned
-from studies.log_problems import ordinary, with_memory
+from studies.log_problems import ordinary, subscribers, with_memory
 
 ROWS = ordinary(None, 0.9).rows(0, 6_000, 20)
 
@@ -70,3 +70,9 @@ def test_a_real_gain_is_still_claimed_through_bins():
 def test_a_bias_too_small_to_explain_the_gain_is_still_told():
     result = binned(0, 1, 3)
     assert (result.verdict, list(warnings_of(result))) == ("improves", ["bin-bias"])
+
+
+@pytest.mark.parametrize("states", [50, 200])
+def test_pairs_with_few_long_episodes_raise_no_false_alarm(states):
+    trial = subscribers(states, 2_000, 200, assigned=True)
+    assert not any("not-markov" in warnings_of(trial.result(seed)) for seed in range(5))

@@ -55,7 +55,7 @@ def check_markov(sample: Sample, comparison: Comparison) -> Caveat | None:
     targets = sample.targets(comparison.policy)
     harmless = abs(comparison.gain.estimate) / 2 / horizon(counts) or math.inf
     pasts = _pasts(sample, counts.pairs)
-    test = _CrossTest(sample.pair, unexplained(sample.pair, sample.measured, targets))
+    test = _CrossTest(sample, unexplained(sample.pair, sample.measured, targets))
     found = [
         (effect, name, _ADVICE[name])
         for name, past in pasts.items()
@@ -63,7 +63,7 @@ def check_markov(sample: Sample, comparison: Comparison) -> Caveat | None:
         if effect.share >= LARGE or effect.size >= harmless
     ]
     if not found and sample.measured.size:
-        effects = _CrossTest(sample.pair, targets).real_effects(pasts[_ACTION])
+        effects = _CrossTest(sample, targets).real_effects(pasts[_ACTION])
         found = [(each, _ACTION, "Use finer bins.") for each in effects if each.size >= harmless]
     if not found:
         return None
@@ -106,15 +106,22 @@ def _bands(step: Ints) -> Ints:
 class _CrossTest:
     """Tests whether a label of each row predicts its target, beyond what its pair does."""
 
-    def __init__(self, pair: Ints, targets: Floats) -> None:
-        learning = np.arange(len(pair)) * STRETCHES // len(pair) % 2 == 0
+    def __init__(self, sample: Sample, targets: Floats) -> None:
+        pair = sample.pair
+        stretch = np.arange(len(pair)) * STRETCHES // len(pair)
+        learning = stretch % 2 == 0
         self._all_pairs = pair.astype(np.int64)
         self._learning = learning
         self._pair = pair[~learning]
         self._rows = np.bincount(self._pair)
         self._learnt = centred(pair[learning], targets[learning])
-        self._residual = centred(self._pair, targets[~learning])
+        # A spell is a pair's rows in one episode and stretch. One alone can test nothing.
+        spell = (sample.episode + stretch)[~learning] * len(self._rows) + self._pair
+        spells, self._spell, sizes = np.unique(spell, return_inverse=True, return_counts=True)
+        others = self._rows[spells % len(self._rows)] - sizes
+        self._residual = centred(self._pair, targets[~learning]) * (others > 0)[self._spell]
         self._variance = ratio(np.bincount(self._pair, self._residual**2), self._rows - 1)
+        self._pull = ratio(np.bincount(self._spell, self._residual), others)
         self._negligible = 1e-18 * float(targets @ targets)
 
     def real_effects(self, past: Ints) -> list[_Effect]:
@@ -130,7 +137,9 @@ class _CrossTest:
         guess, residual = centred(self._pair, mean[label[~self._learning]]), self._residual
         if guess @ guess <= self._negligible or residual @ residual <= self._negligible:
             return _Effect(0, 0, 0)
-        agreement = float(guess @ residual)
+        # A pair's means depend on how long its episodes lasted, which would make late steps look
+        # worse (Nickell's bias). The second term takes out each spell's pull on those means.
+        agreement = float(guess @ residual + np.bincount(self._spell, guess) @ self._pull)
         # The first variance allows for any noise; the second for rare outcomes that did not occur.
         variance = max(float(guess**2 @ each) for each in (residual**2, self._variance[self._pair]))
         explained = agreement**2 / float(guess @ guess)
