@@ -35,7 +35,8 @@ class Policy(Displayed):
     @classmethod
     def over(cls, pairs: Pairs, probability: Floats) -> "Policy":
         """The policy that takes each of `pairs` with that probability."""
-        return cls(pairs.subset(probability > 0), probability[probability > 0])
+        taken = np.flatnonzero(probability > 0)
+        return cls(pairs.subset(taken), probability[taken])
 
     def table(self) -> pl.DataFrame:
         """The state column(s), `action` and `probability`."""

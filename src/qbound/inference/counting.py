@@ -71,8 +71,10 @@ def _count_part(
     """The part's tally, and how many of its episodes open with each (lot, pair)."""
     chunk = part()
     bounds, group = split.runs(chunk)
-    offset = _lot(group) * pairs
-    tally = _Tally(*_tally(chunk.pair, chunk.reward, chunk.successor, bounds, offset, width))
+    lot = _lot(group)
+    order = np.argsort(lot.astype(np.int8), kind="stable")  # one lot's sums stay in the cache
+    runs = np.stack([bounds[:-1], bounds[1:], lot * pairs]).take(order, axis=1)
+    tally = _Tally(*_tally(chunk.pair, chunk.reward, chunk.successor, runs, width))
     opening, opened = split.openings(chunk)
     return tally, np.unique(opening + _lot(opened) * pairs, return_counts=True)
 
@@ -83,10 +85,11 @@ def _lot(group: Ints) -> Ints:
 
 @kernel
 def _tally(
-    pair: Ints, reward: Floats, successor: Ints, bounds: Ints, offset: Ints, width: int
+    pair: Ints, reward: Floats, successor: Ints, runs: Ints, width: int
 ) -> tuple[Ints, Floats, Floats, Floats, Floats, Floats]:
     """Sums in an open-addressed table. They are taken about each key's first reward, which keeps
     a small variance exact beside a large mean."""
+    first, stop, offset = runs[0], runs[1], runs[2]
     space = (offset.max() + pair.max() + 1) * width
     direct = space <= 2 * len(pair)  # then every key has a slot to itself
     bits = int(np.log2(min(space, 2 * len(pair)))) + 1
@@ -95,7 +98,7 @@ def _tally(
     sums = np.empty((len(pair) + 1, 6))
     used = 0
     for run in range(len(offset)):
-        for row in range(bounds[run], bounds[run + 1]):
+        for row in range(first[run], stop[run]):
             key = (offset[run] + pair[row]) * width + successor[row] - LOST
             slot = key if direct else (key * 0x1E3779B97F4A7C15 >> (64 - bits)) & (len(slots) - 1)
             entry = np.uint32(slots[np.uint64(slot)])
@@ -113,10 +116,12 @@ def _tally(
             sums[entry, _ROWS] += 1
             sums[entry, _GAPS] += gap
             sums[entry, _SQUARES] += gap * gap
-    found = sums[1 : used + 1].T.copy()
+    # Direct slots are in the order of their keys, which spares the merge most of its sorting.
+    entries = slots[slots > 0] if direct else np.arange(1, used + 1, dtype=np.int32)
+    found = sums[entries].T.copy()
     shift = found[_GAPS] / found[_ROWS]
     mean, squares = found[_FIRST] + shift, np.maximum(found[_SQUARES] - found[_GAPS] * shift, 0)
-    return keys[1 : used + 1].copy(), found[_ROWS], mean, squares, found[_LOWEST], found[_HIGHEST]
+    return keys[entries], found[_ROWS], mean, squares, found[_LOWEST], found[_HIGHEST]
 
 
 def _merge(tallies: Iterable[_Tally]) -> _Tally:

@@ -113,9 +113,11 @@ def _contenders(lag: Floats, drift: float, q: Floats, room: Ints) -> Ints:
 
     A pair that trailed by `lag` has since gained at most `drift`: γ times the span of V's change.
     """
+    lag -= drift
+    q[:] = -np.inf
     count = np.uint64(0)
     for pair in range(len(q)):
-        lag[pair], q[pair], room[count] = lag[pair] - drift, -np.inf, pair
+        room[count] = pair
         count += np.uint64(lag[pair] <= 0)
     return room[:count]
 
