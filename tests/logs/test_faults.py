@@ -166,3 +166,10 @@ def test_sound_logs_get_no_warning():
     assert not rows_of(log_of(episode=[1, 1, 2, 2], time=[1, 2, 90, 91])).warnings
     assert not rows_of(log_of(state=MEASURED), bins={"state": 4}).warnings
     assert not rows_of(log_of(state=pl.Series(range(1000)) % 100)).warnings
+
+
+@pytest.mark.parametrize("name", ["*", "^a.*$"])
+def test_a_state_column_named_like_a_pattern_is_refused(name):
+    frame = pl.DataFrame({name: [1], "b": [1], "action": [1], "reward": [1]})
+    with pytest.raises(InputError, match="take for a pattern"):
+        qbound.read_log(frame, state=[name, "b"])

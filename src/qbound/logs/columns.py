@@ -136,6 +136,12 @@ def _check_states(table: Table, roles: Roles) -> None:
                 f"'{shorten(table.names[position])}' is named for both state and {role}. The state "
                 "holds only what was known before the decision, so leave that column out of it."
             )
+    for name in names:
+        if name == "*" or (name.startswith("^") and name.endswith("$")):
+            raise InputError(
+                f"{table.origin}: the state column '{shorten(name)}' has a name that Polars would "
+                "take for a pattern. Rename it."
+            )
     for name in names if len(names) > 1 else ():
         if name in RESERVED:
             raise InputError(
