@@ -42,31 +42,6 @@ class Policy(Displayed):
         """The state column(s), `action` and `probability`."""
         return self.pairs.table(probability=self.probability)
 
-    def refined(self, edges: Edges) -> "Policy":
-        """The same decisions in finer bins. `edges` must have all of the policy's own."""
-        finer = {n: edges[n] for n, cut in self.edges.items() if edges.get(n, cut) != cut}
-        if not finer:
-            return self
-        own, frame = self.pairs, self.pairs.states.frame
-        parent = np.arange(len(own.states))
-        for name, cut in finer.items():
-            parts = pl.DataFrame(
-                {
-                    "whole": binned(np.array([-np.inf, *cut]), self.edges[name]),
-                    "part": range_labels(cut),
-                }
-            )
-            found = frame[name].to_frame("whole").with_row_index().join(parts, on="whole")
-            frame = frame[found["index"]].with_columns(found["part"].alias(name))
-            parent = parent[found["index"].to_numpy()]
-        states, code = Labels.of(frame)
-        children = pl.DataFrame({"parent": parent, "state": code})
-        rows = pl.DataFrame({"parent": own.state.astype(np.int64)}).with_row_index()
-        rows = rows.join(children, on="parent").sort("state", "index")
-        pair = rows["index"].to_numpy()
-        pairs = Pairs(states, own.actions, rows["state"].to_numpy(), own.action[pair])
-        return Policy(pairs, self.probability[pair], {**self.edges, **finer})
-
     def on(self, pairs: Pairs) -> Choice:
         """This policy over other pairs."""
         state, action = self.pairs.codes_in(pairs)
@@ -81,3 +56,29 @@ class Policy(Displayed):
     def __repr__(self) -> str:
         decided = len(np.unique(self.pairs.state))
         return f"Policy(decides in {decided:,} of {len(self.pairs.states):,} states)"
+
+
+def refined(policy: Policy, edges: Edges) -> Policy:
+    """The same decisions in finer bins. `edges` must have all of the policy's own."""
+    finer = {n: edges[n] for n, cut in policy.edges.items() if edges.get(n, cut) != cut}
+    if not finer:
+        return policy
+    own, frame = policy.pairs, policy.pairs.states.frame
+    parent = np.arange(len(own.states))
+    for name, cut in finer.items():
+        parts = pl.DataFrame(
+            {
+                "whole": binned(np.array([-np.inf, *cut]), policy.edges[name]),
+                "part": range_labels(cut),
+            }
+        )
+        found = frame[name].to_frame("whole").with_row_index().join(parts, on="whole")
+        frame = frame[found["index"]].with_columns(found["part"].alias(name))
+        parent = parent[found["index"].to_numpy()]
+    states, code = Labels.of(frame)
+    children = pl.DataFrame({"parent": parent, "state": code})
+    rows = pl.DataFrame({"parent": own.state.astype(np.int64)}).with_row_index()
+    rows = rows.join(children, on="parent").sort("state", "index")
+    pair = rows["index"].to_numpy()
+    pairs = Pairs(states, own.actions, rows["state"].to_numpy(), own.action[pair])
+    return Policy(pairs, policy.probability[pair], {**policy.edges, **finer})

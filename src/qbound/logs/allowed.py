@@ -38,11 +38,12 @@ class Allowed:
 def read_allowed(source: Any, naming: Naming) -> Allowed:
     """A table of pairs or its file, or a dict from state to its actions."""
     keyed = Keyed.open(source, naming, "allowed table", "allowed", _entries)
-    named = keyed.actions().values.is_not_null().to_numpy()
+    named = keyed.has_action()
     marks = keyed.table.optional("allowed")
     allowed = np.ones_like(named) if marks is None else as_flags(marks)
-    pairs, pair = keyed.pairs(named | allowed)
-    return Allowed(pairs, sum_by(pair, ~allowed[named | allowed], len(pairs)) > 0)
+    listed = named | allowed  # a row that allows an empty action is kept, to be refused
+    pairs, pair = keyed.pairs(listed)
+    return Allowed(pairs, sum_by(pair, ~allowed[listed], len(pairs)) > 0)
 
 
 def _entries(choice: Any) -> Iterable[tuple[Any, Any]]:

@@ -131,9 +131,10 @@ def _check_states(table: Table, roles: Roles) -> None:
             f"out with {argument('next_state', '')}."
         )
     for role in ("action", "terminated"):
-        for position in set(roles["state"]) & set(roles.get(role, ())):
+        if role in roles and roles[role][0] in roles["state"]:
+            name = table.names[roles[role][0]]
             raise InputError(
-                f"'{shorten(table.names[position])}' is named for both state and {role}. The state "
+                f"'{shorten(name)}' is named for both state and {role}. The state "
                 "holds only what was known before the decision, so leave that column out of it."
             )
     for name in names:
@@ -142,8 +143,7 @@ def _check_states(table: Table, roles: Roles) -> None:
                 f"{table.origin}: the state column '{shorten(name)}' has a name that Polars would "
                 "take for a pattern. Rename it."
             )
-    for name in names if len(names) > 1 else ():
-        if name in RESERVED:
+        if len(names) > 1 and name in RESERVED:
             raise InputError(
                 f"{table.origin}: the state column '{name}' has the name of a column in qbound's "
                 f"own tables ({', '.join(RESERVED)}). Rename it."

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -80,17 +81,21 @@ class Keyed:
             columns[name] = respelled(labels) if name in self.naming.binned else labels
         return Labels.of(pl.DataFrame(columns))
 
-    def actions(self) -> Cells:
+    @cached_property
+    def _actions(self) -> Cells:
         """The column `action`, or else that of the log's own name for it."""
         own = None if self.table.optional("action") else self.table.optional(self.naming.action)
         return own or self.table.column("action", self._remedy())
 
+    def has_action(self) -> Mask:
+        """The rows whose action is not empty."""
+        return self._actions.values.is_not_null().to_numpy()
+
     def pairs(self, rows: Mask) -> tuple[Pairs, Ints]:
         """The distinct pairs in some rows, and that of each. Every row's state keeps its label."""
         states, state = self.states()
-        actions, action = Labels.of(
-            as_labels(self.actions().where(rows), "action").to_frame("action")
-        )
+        labels = as_labels(self._actions.where(rows), "action")
+        actions, action = Labels.of(labels.to_frame("action"))
         return Pairs.of(states, actions, state[rows], action)
 
     def _remedy(self) -> str:

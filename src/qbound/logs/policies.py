@@ -32,7 +32,7 @@ def read_policy(source: Any, naming: Naming) -> Policy:
     if isinstance(source, Policy):
         return _renamed(source, naming)
     keyed = Keyed.open(source, naming, "policy", "probability", _entries)
-    decided = keyed.actions().values.is_not_null().to_numpy()
+    decided = keyed.has_action()
     pairs, pair = keyed.pairs(decided)
     if (given := keyed.table.optional("probability")) is None:
         probability = _certain(pairs, keyed.table.table.origin)

@@ -9,7 +9,7 @@ import numpy as np
 
 from qbound.core.log import Edges, Log, Rows
 from qbound.core.parallel import as_executor
-from qbound.core.policy import Policy
+from qbound.core.policy import Policy, refined
 from qbound.inference.caveats import unknown_labels
 from qbound.inference.provenance import IN_SAMPLE, was_trained_on
 from qbound.inference.split import split_rows
@@ -54,7 +54,7 @@ def evaluate(
         given["the baseline"] = read_policy(policy_in(baseline), naming)
     seen = any(_learned_from(each, log, question, executor) for each in given.values())
     rows = question.rows_of(log, executor, _edges_for(given.values(), rows, log.source.quantiles))
-    given = {name: each.refined(rows.edges) for name, each in given.items()}
+    given = {name: refined(each, rows.edges) for name, each in given.items()}
 
     warnings = [IN_SAMPLE] * seen
     for name, each in given.items():
