@@ -27,6 +27,10 @@ class Counts:
     reward_ends: Floats  # the lowest and the highest, in two rows
     firsts: Floats  # for each state, the episodes that begin in it
 
+    def at_successor(self, values: Floats) -> Floats:
+        """For each entry, its next state's value; 0 where the episode ended or that was lost."""
+        return np.where(self.successor >= 0, values[self.successor.clip(0)], 0)
+
     def total(self, values: Floats | Mask) -> Floats:
         """For each pair, the sum over its rows of a quantity that has one value an entry."""
         return sum_by(self.pair, self.rows * values, len(self.pairs))

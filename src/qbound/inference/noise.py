@@ -63,7 +63,7 @@ class Noise:
         deviations. It could also hold a part of the reward range that no row has shown.
         """
         counts, spread = self.counts, np.sqrt(self.blended())
-        ahead = np.where(counts.successor >= 0, self.values[counts.successor.clip(0)], 0)
+        ahead = counts.at_successor(self.values)
         expected = backup(counts.model, self.values)[counts.pair] - counts.gamma * ahead
         misses = _misses(counts, expected) * (counts.successor != LOST)
         standard = ratio(misses, spread[counts.pair])

@@ -149,7 +149,7 @@ class Valuation:
     def onward(self) -> Floats:
         """For each pair, the mean value of the next state, given that there is one."""
         counts = self.chain.counts
-        ahead = np.where(counts.successor >= 0, self.values[counts.successor.clip(0)], 0)
+        ahead = counts.at_successor(self.values)
         return ratio(counts.total(ahead), counts.recorded, self.unknown)
 
     @cached_property

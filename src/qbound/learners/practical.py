@@ -57,9 +57,7 @@ class Replayer:
         """One pass over the training rows."""
         task, counts = self._task, self._task.counts
         ahead = self.values - target.reference
-        following = counts.total(
-            np.where(counts.successor >= 0, ahead[counts.successor.clip(0)], 0)
-        )
+        following = counts.total(counts.at_successor(ahead))
         unknown = task.unknown * target.reward_weight
         state = _State(self.q, self._updates, self.values, counts.pairs.state, counts.pairs.offsets)
         rule = _Rule(counts.gamma, self._horizon, ratio(following, counts.recorded, unknown))
