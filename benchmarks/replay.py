@@ -8,9 +8,9 @@ import table_rl
 
 import qbound
 from benchmarks.timing import Comparison, compare, threads
-from qbound.learners.lcb_q import algorithm_1
-from qbound.learners.paper import Constants, Tables
-from qbound.learners.task import Steps
+from qbound.learners.pessimistic_q.lcb_q import algorithm_1
+from qbound.learners.pessimistic_q.paper import Constants, Tables
+from qbound.learners.task import Transitions
 
 STATES, ACTIONS, GAMMA = 50, 4, 0.9
 ROWS = 10_000_000
@@ -22,7 +22,7 @@ def comparisons() -> Iterator[Comparison]:
     mdp = qbound.problems.random_mdp(STATES, ACTIONS, gamma=GAMMA)
     log = qbound.simulate(mdp, rows=ROWS, horizon=100)
     rows = log.source.rows()
-    chunks = [Steps(chunk.pair, chunk.reward, chunk.successor) for chunk in rows.chunks()]
+    chunks = [Transitions(chunk.pair, chunk.reward, chunk.successor) for chunk in rows.chunks()]
     columns = "state", "action", "reward", "terminated", "next_state"
     plain = log.table().head(PEER_ROWS).select(columns).rows()  # Python numbers suit it best
     method, eligible = qbound.LCBQ(constants="paper"), np.ones(len(rows.pairs), np.bool_)

@@ -12,10 +12,10 @@ import numpy as np
 
 import qbound
 from benchmarks.timing import Comparison, compare, threads
-from qbound.learners.averaged_q.job import Job
-from qbound.learners.averaged_q.lanes import LANES
-from qbound.learners.averaged_q.run import Run
 from qbound.problems import random_mdp
+from qbound.qstar.job import Job
+from qbound.qstar.lanes import LANES
+from qbound.qstar.run import Run
 from qbound.simulators.tabular import TableSampler
 
 METHOD = qbound.AveragedQ(correction=False, burn_in=0)

@@ -8,17 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from qbound import problems as problems
+    from qbound.core.errors import Caveat as Caveat
     from qbound.core.errors import InputError as InputError
     from qbound.core.interval import Interval as Interval
     from qbound.core.log import Log as Log
-    from qbound.core.mdp import MDP as MDP
-    from qbound.core.policy import Policy as Policy
-    from qbound.learners.averaged_q import AveragedQ as AveragedQ
-    from qbound.learners.lcb_q import LCBQ as LCBQ
-    from qbound.learners.vr_lcb_q import VRLCBQ as VRLCBQ
-    from qbound.logs.read import read_log as read_log
+    from qbound.io.models.mdp import MDP as MDP
+    from qbound.io.read import read_log as read_log
+    from qbound.learners.pessimistic_q.lcb_q import LCBQ as LCBQ
+    from qbound.learners.pessimistic_q.vr_lcb_q import VRLCBQ as VRLCBQ
+    from qbound.policies.policy import Policy as Policy
+    from qbound.qstar.settings import AveragedQ as AveragedQ
+    from qbound.results.estimate import Estimate as Estimate
+    from qbound.results.hardness import Hardness as Hardness
     from qbound.results.load import load as load
     from qbound.results.result import Result as Result
+    from qbound.results.solution import Solution as Solution
     from qbound.simulators.simulator import Simulator as Simulator
     from qbound.workflows.estimate import estimate as estimate
     from qbound.workflows.evaluate import evaluate as evaluate
@@ -29,22 +33,26 @@ if TYPE_CHECKING:
     from qbound.workflows.solve import solve as solve
 
 _HOMES = {
-    "AveragedQ": "learners.averaged_q",
+    "AveragedQ": "qstar.settings",
+    "Caveat": "core.errors",
+    "Estimate": "results.estimate",
+    "Hardness": "results.hardness",
     "InputError": "core.errors",
     "Interval": "core.interval",
-    "LCBQ": "learners.lcb_q",
+    "LCBQ": "learners.pessimistic_q.lcb_q",
     "Log": "core.log",
-    "MDP": "core.mdp",
-    "Policy": "core.policy",
+    "MDP": "io.models.mdp",
+    "Policy": "policies.policy",
     "Result": "results.result",
     "Simulator": "simulators.simulator",
-    "VRLCBQ": "learners.vr_lcb_q",
+    "Solution": "results.solution",
+    "VRLCBQ": "learners.pessimistic_q.vr_lcb_q",
     "estimate": "workflows.estimate",
     "evaluate": "workflows.evaluate",
     "fit": "workflows.fit",
     "hardness": "workflows.hardness",
     "load": "results.load",
-    "read_log": "logs.read",
+    "read_log": "io.read",
     "recommend": "workflows.recommend",
     "simulate": "workflows.simulate",
     "solve": "workflows.solve",

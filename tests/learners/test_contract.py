@@ -8,8 +8,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import qbound
+from qbound.io.sort import chunks
 from qbound.learners.registry import LEARNERS
-from qbound.logs.coding import chunks
 from studies.log_problems import ordinary
 
 pytestmark = pytest.mark.parametrize("method", [learner.name for learner in LEARNERS])

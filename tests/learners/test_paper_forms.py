@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import qbound
-from qbound.logs.coding import chunks
+from qbound.io.sort import chunks
 from studies.log_problems import ordinary
 from tests.learners import plain
 

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from qbound import MDP, problems
 from qbound.planning.backup import backup, noise_variance
 from qbound.planning.chain import Resolvent, closed_classes, policy_step, trapped
-from tests.models.samples import random_arrays
+from tests.qstar.samples import random_arrays
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from qbound import MDP, InputError, problems
 from qbound.core.mdp import Outcomes
 from qbound.planning import optimal
 from qbound.planning.backup import backup
-from tests.models.samples import queue, ragged, random_arrays
+from tests.qstar.samples import queue, ragged, random_arrays
 
 SEPSIS = Path(__file__).parents[3] / "shared/data/icu_sepsis/dynamics.npz"
 

@@ -8,7 +8,7 @@ import polars as pl
 from qbound.core.interval import Interval
 from qbound.core.labels import Labels
 from qbound.core.pairs import Pairs
-from qbound.core.policy import Policy
+from qbound.policies.policy import Policy
 from qbound.results.result import Facts, Result
 
 AWKWARD = ["<script>alert(1)</script>", "=1+1", "$x^{$", "[/bold]", "\x1b[31mred", "007", "7"]

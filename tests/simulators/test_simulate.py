@@ -8,7 +8,7 @@ import pytest
 
 import qbound
 from qbound import InputError, Simulator, problems
-from tests.models.samples import queue, queue_mdp
+from tests.qstar.samples import queue, queue_mdp
 
 
 @pytest.mark.parametrize("model", [queue_mdp(), queue()])

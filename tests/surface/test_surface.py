@@ -21,7 +21,19 @@ MEMBERS = {
     "hardness": "table gap steps concentrability mixing_time",
     "mdp": "gamma from_arrays from_table from_gymnasium",
 }
-MADE_BY_QBOUND = {"InputError", "Interval", "Log", "MDP", "Policy", "Result", "problems"}
+MADE_BY_QBOUND = {
+    "Caveat",
+    "Estimate",
+    "Hardness",
+    "Solution",
+    "InputError",
+    "Interval",
+    "Log",
+    "MDP",
+    "Policy",
+    "Result",
+    "problems",
+}
 TABLES = {"table", "changes", "data_needed", "values", "iterates"}
 
 

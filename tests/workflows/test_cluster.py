@@ -4,8 +4,8 @@ import pytest
 
 import qbound
 from qbound.core.progress import listening
-from qbound.logs import read
-from qbound.logs.coding import chunks, segments
+from qbound.io import read
+from qbound.io.sort import chunks, segments
 
 distributed = pytest.importorskip("distributed")
 

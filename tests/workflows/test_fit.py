@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import qbound
-from qbound.inference.split import split_rows
+from qbound.splits.split import split_rows
 from studies.log_problems import CASES, measured, ordinary
 
 CASE = ordinary(None, 0.9)

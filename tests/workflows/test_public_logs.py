@@ -8,7 +8,7 @@ import pytest
 
 import qbound
 from qbound.learners.registry import LEARNERS
-from tests.logs.test_real_logs import DATA, pytestmark  # noqa: F401
+from tests.io.test_real_logs import DATA, pytestmark  # noqa: F401
 
 METHODS = [learner.name for learner in LEARNERS]
 LINES = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6)]

@@ -164,7 +164,7 @@ def _keep_unfinished(folder: Path) -> None:
 
 
 def _read(model: str, gamma: float | None, encoding: str) -> Any:
-    from qbound.logs.models import read_model
+    from qbound.cli.model_names import read_model
 
     return read_model(model, gamma=gamma, encoding=encoding)
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def check_table_file(path: Path | None, is_ours: Callable[[Sequence[str]], bool]) -> None:
     """Refuse an unknown suffix, and an existing file unless its header shows that we wrote it."""
-    from qbound.logs.spreadsheet import writer_for
+    from qbound.io.spreadsheet import writer_for
 
     if path is None:
         return
@@ -29,7 +29,7 @@ def check_table_file(path: Path | None, is_ours: Callable[[Sequence[str]], bool]
 
 def put_table(table: "pl.DataFrame", path: Path | None) -> None:
     """Write the file, or else CSV to standard output. A terminal gets escape codes spelled out."""
-    from qbound.logs.spreadsheet import write_table, writer_for
+    from qbound.io.spreadsheet import write_table, writer_for
 
     if path is not None:
         write_table(table, path.expanduser())
@@ -42,7 +42,7 @@ def put_table(table: "pl.DataFrame", path: Path | None) -> None:
 
 
 def _header(path: Path) -> Sequence[str]:
-    from qbound.logs.sources import open_tables
+    from qbound.io.sources import open_tables
 
     try:
         return open_tables(path, (), "utf-8")[0].names

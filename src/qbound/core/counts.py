@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from qbound.core.arrays import Floats, Ints, Mask, offsets_of, ratio, sum_by
-from qbound.core.mdp import MDP, Outcomes
-from qbound.core.pairs import END, LOST, Pairs
+from qbound.core.mdp import Outcomes, SparseMDP
+from qbound.core.pairs import CENSORED, END, Pairs
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +20,7 @@ class Counts:
     pairs: Pairs
     gamma: float
     pair: Ints
-    successor: Ints  # a state, END or LOST
+    successor: Ints  # a state, END or CENSORED
     rows: Floats
     reward: Floats  # the mean of those rows
     reward_variance: Floats
@@ -46,14 +46,14 @@ class Counts:
         return self.pairs.total(self.visits)
 
     @cached_property
-    def practice(self) -> Floats:
+    def behaviour(self) -> Floats:
         """n(s, a) / n(s): current practice, as logged."""
         return ratio(self.visits, self.state_visits[self.pairs.state])
 
     @cached_property
     def evidence(self) -> Floats:
         """The rows of each pair whose next state or ending is known; at least 1."""
-        return np.maximum(self.total(self.successor != LOST), 1)
+        return np.maximum(self.total(self.successor != CENSORED), 1)
 
     @cached_property
     def recorded(self) -> Floats:
@@ -61,26 +61,26 @@ class Counts:
         return self.total(self.successor >= 0)
 
     @cached_property
-    def stretch(self) -> Floats:
+    def censoring_weight(self) -> Floats:
         """For each pair, how many continuing rows each one with a known next state stands for."""
         return ratio(self.total(self.successor != END), self.recorded)
 
     @cached_property
     def unrecorded(self) -> Floats:
         """For each pair, the chance of going on where none of its rows says where to."""
-        return ratio(self.total(self.successor == LOST) * (self.recorded == 0), self.visits)
+        return ratio(self.total(self.successor == CENSORED) * (self.recorded == 0), self.visits)
 
     @cached_property
-    def model(self) -> MDP:
+    def model(self) -> SparseMDP:
         """The empirical model.
 
         A row that went on to an unrecorded state keeps its reward, and goes where the pair's other
         continuing rows went. Dropping it would overstate the chance of ending.
         """
         size = len(self.pairs)
-        lost, known = self.successor == LOST, self.successor >= 0
+        lost, known = self.successor == CENSORED, self.successor >= 0
         shared = lost & (self.recorded[self.pair] > 0)
-        rows = self.rows * np.where(known, self.stretch[self.pair], 1)
+        rows = self.rows * np.where(known, self.censoring_weight[self.pair], 1)
         lent = (rows - self.rows) / rows  # the share of an entry that stands for lost rows
         lost_mean = sum_by(self.pair[lost], self.reward[lost], size)[self.pair]
         lost_variance = sum_by(self.pair[lost], self.reward_variance[lost], size)[self.pair]
@@ -88,4 +88,4 @@ class Counts:
         variance = (1 - lent) * (self.reward_variance + lent * gap**2) + lent * lost_variance
         columns = self.successor, rows / self.visits[self.pair], self.reward + lent * gap, variance
         outcomes = Outcomes(offsets_of(self.pair[~shared], size), *(c[~shared] for c in columns))
-        return MDP(self.pairs, outcomes, self.firsts / max(self.firsts.sum(), 1), self.gamma)
+        return SparseMDP(self.pairs, outcomes, self.firsts / max(self.firsts.sum(), 1), self.gamma)

@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from qbound.core.arrays import Ints
-from qbound.core.bins import lower_end
 from qbound.core.text import listing, shorten
 
 UNKNOWN = -1
+NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
+RANGE = rf"^(?:>= (?<from>{NUMBER})|(?:(?<low>{NUMBER}) to )?< (?<high>{NUMBER}))$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,4 +84,11 @@ def in_reading_order(values: pl.DataFrame) -> pl.DataFrame:
 
 
 def _number_in(text: pl.Expr) -> pl.Expr:
-    return pl.coalesce(text.cast(pl.Float64, strict=False), lower_end(text))
+    return pl.coalesce(text.cast(pl.Float64, strict=False), _lower_end(text))
+
+
+def _lower_end(label: pl.Expr) -> pl.Expr:
+    """Where a range label's bin begins, and null for any other text."""
+    ends = label.str.extract_groups(RANGE).struct
+    unbounded = pl.when(ends["high"].is_not_null()).then(pl.lit("-inf"))
+    return pl.coalesce(ends["from"], ends["low"], unbounded).cast(pl.Float64, strict=False)

@@ -24,7 +24,7 @@ class Chunk:
     # One entry a row.
     pair: Ints  # int32
     reward: Floats
-    successor: Ints  # int32: a state, END or LOST
+    successor: Ints  # int32: a state, END or CENSORED
     measured: Floats  # rows × binned columns: the values before binning
 
     # One entry an episode. The rows of episode e are bounds[e]:bounds[e + 1].
@@ -40,7 +40,7 @@ Part = Callable[[], Chunk]  # picklable, so that a worker can fetch its own rows
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class EncodedLog:
     """A log that has been checked and coded: its labels, its totals and the way to its chunks.
 
     The states are those of the rows and their non-terminal next states. Labelled episodes come in
@@ -78,7 +78,7 @@ class Source(Protocol):
     def quantiles(self) -> Mapping[str, int]:
         """The columns for which a number of bins was asked, so that their edges are learned."""
 
-    def rows(self, executor: Executor | None = None, edges: Edges | None = None) -> Rows:
+    def rows(self, executor: Executor | None = None, edges: Edges | None = None) -> EncodedLog:
         """The coded rows, read at most once for the same edges. `edges` overrides `bins`."""
 
     def table(self) -> pl.DataFrame:

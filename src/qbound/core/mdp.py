@@ -1,79 +1,57 @@
 """A finite Markov decision process in sparse form."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from qbound.core.arrays import Floats
-from qbound.core.errors import check_number
-from qbound.core.models.arrays import parts_of_arrays
-from qbound.core.models.gymnasium import parts_of_environment
-from qbound.core.models.table import parts_of_table
-from qbound.core.outcomes import Outcomes
+from qbound.core.arrays import Floats, Ints, Mask, groups_of
+from qbound.core.compiled import kernel
 from qbound.core.pairs import Pairs
 from qbound.core.text import plural
 
-__all__ = ["MDP", "Outcomes"]
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """What can follow each pair. Those of pair p are offsets[p]:offsets[p + 1].
+
+    A negative successor has no future. `reward` and `reward_variance` are the mean and variance of
+    the reward given that outcome.
+    """
+
+    offsets: Ints
+    successor: Ints
+    probability: Floats
+    reward: Floats
+    reward_variance: Floats
+
+    @cached_property
+    def pair(self) -> Ints:
+        """The pair that each outcome follows."""
+        return groups_of(self.offsets)
+
+    def total(self, values: Floats) -> Floats:
+        """For each pair, the sum of a quantity that has one value an outcome."""
+        return _weighted_sums(self.offsets, np.ones(len(values)), np.asarray(values, np.float64))
+
+    def expect(self, values: Floats | Mask) -> Floats:
+        """For each pair, the expectation of a quantity that has one value an outcome."""
+        return _weighted_sums(self.offsets, self.probability, np.asarray(values, np.float64))
+
+    def spread(self, values: Floats) -> Floats:
+        """For each outcome, the value of its pair."""
+        return np.repeat(values, np.diff(self.offsets))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MDP:
-    """A decision problem whose transition probabilities and rewards are known."""
+class SparseMDP:
+    """A model's pairs, what follows each, where it starts and its discount."""
 
     pairs: Pairs
     outcomes: Outcomes
     start: Floats
     gamma: float
-
-    @classmethod
-    def from_arrays(
-        cls,
-        transitions: Any,
-        rewards: Any,
-        *,
-        gamma: float,
-        start: Any = None,
-        terminal: Any = None,
-        reward_variance: Any = 0.0,
-        states: Iterable[Any] | None = None,
-        actions: Iterable[Any] | None = None,
-    ) -> "MDP":
-        """A model from P(s′ | s, a) and mean rewards.
-
-        `transitions` is [S, A, S], or a SciPy sparse matrix [S·A, S] whose row s·A + a is that
-        pair's. `rewards` is [S, A], or has the shape of `transitions`; -inf marks an action that
-        its state does not offer. `reward_variance`, a number or [S, A], adds normal noise.
-        Arriving in a `terminal` state ends the episode. `start` is a distribution, or a dict of
-        states and weights; by default it is uniform over the states that are not terminal.
-        `states` and `actions` are labels, by default 0, 1, 2, ...
-        """
-        gamma = check_number("gamma", gamma, 0, 1)
-        labels = states, actions
-        parts = parts_of_arrays(transitions, rewards, reward_variance, labels, start, terminal)
-        return cls(*parts, gamma)
-
-    @classmethod
-    def from_table(
-        cls, table: Any, *, gamma: float, start: Any = None, terminal: Any = None
-    ) -> "MDP":
-        """A model from a Polars or pandas frame with one row for each thing that can happen.
-
-        The columns are `state`, `action`, `next_state`, `probability` and `reward`, and optionally
-        `terminated` and `reward_variance`. Rows that differ only in reward make it random.
-        `start` and `terminal` are as in `from_arrays`.
-        """
-        gamma = check_number("gamma", gamma, 0, 1)
-        return cls(*parts_of_table(table, start, terminal), gamma)
-
-    @classmethod
-    def from_gymnasium(cls, env: Any, *, gamma: float) -> "MDP":
-        """The model in an environment's transition table `P`. A time limit is no part of it."""
-        gamma = check_number("gamma", gamma, 0, 1)
-        return cls(*parts_of_environment(env), gamma)
 
     @cached_property
     def mean_reward(self) -> Floats:
@@ -92,3 +70,14 @@ class MDP:
     def __repr__(self) -> str:
         states, pairs = plural(len(self.pairs.states), "state"), plural(len(self.pairs), "pair")
         return f"MDP({states}, {pairs}, gamma={self.gamma:g})"
+
+
+@kernel
+def _weighted_sums(offsets: Ints, weights: Floats, values: Floats) -> Floats:
+    sums = np.empty(len(offsets) - 1)
+    for group in range(len(sums)):
+        total = 0.0
+        for i in range(np.uint64(offsets[group]), np.uint64(offsets[group + 1])):
+            total += weights[i] * values[i]
+        sums[group] = total
+    return sums

@@ -12,7 +12,7 @@ from qbound.core.arrays import Floats, Ints, Mask, max_by, offsets_of, sum_by
 from qbound.core.labels import UNKNOWN, Labels
 
 END = -1  # as a successor: the episode terminated
-LOST = -2  # as a successor: the episode went on, to a state that was not recorded
+CENSORED = -2  # as a successor: the episode went on, to a state that was not recorded
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,3 +85,12 @@ class Pairs:
         """One pair as it appears in a message."""
         state, action = int(self.state[pair]), int(self.action[pair])
         return f"state {self.states.describe(state)}, action {self.actions.describe(action)}"
+
+
+@dataclass(frozen=True, eq=False)
+class PairPolicy:
+    """A policy laid over the pairs of a log or a model."""
+
+    probability: Floats  # for each pair
+    elsewhere: Floats  # for each state, the chance of an action that is not among its pairs
+    decided: Mask  # for each state; false where the policy abstains

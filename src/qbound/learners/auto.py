@@ -15,13 +15,12 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from qbound.core.arrays import Floats
-from qbound.inference.noise import Noise
-from qbound.inference.valuation import action_values, or_practice
+from qbound.evaluation.plug_in.noise import Noise
+from qbound.evaluation.plug_in.value import action_values, or_behaviour
+from qbound.learners.forecast import Forecaster, PowerForecast
 from qbound.learners.iteration import Improvement, greedy, iterate
-from qbound.learners.penalty import standard_errors
-from qbound.learners.prospect import Forecaster, Prospect
 from qbound.learners.shrinkage import Shrinkage
-from qbound.learners.task import Learned, Task
+from qbound.learners.task import Learned, Task, standard_errors
 
 LEAST_CAUTION, MOST_CAUTION = 0.4, 1.8  # posterior standard deviations
 PRIOR_FITS = 3  # the prior depends on the values, and those on the prior
@@ -37,13 +36,13 @@ class Auto:
     name: ClassVar[str] = "auto"
 
     def _learn(self, task: Task) -> Learned:
-        values = task.practice_values
+        values = task.behaviour_values
         for _ in range(PRIOR_FITS):
             belief = _Belief.at(task, values)
             learned, values = iterate(task, belief.improve, values)
         if task.tested_visits is None:
             return learned
-        noise = Noise(task.counts, values, task.setting.reward_range)
+        noise = Noise(task.counts, values, task.estimand.reward_range)
         search = _Search(belief, Forecaster(task, noise, task.tested_visits))
         return search.most_provable(learned, values)
 
@@ -52,7 +51,7 @@ class Auto:
 class _Belief:
     task: Task
     shrinkage: Shrinkage
-    discount: Floats  # taken off each pair for the choice, but not for its value
+    penalty: Floats  # taken off each pair for the choice, but not for its value
 
     @classmethod
     def at(cls, task: Task, values: Floats) -> "_Belief":
@@ -67,12 +66,12 @@ class _Belief:
         """The best pairs; given their `cost`, only where they are worth it beside abstaining."""
         task, pairs = self.task, self.task.counts.pairs
         scores = self.shrinkage.apply(q)
-        net = scores - self.discount
+        net = scores - self.penalty
         chosen = greedy(task, net if cost is None else net - cost)
         if cost is not None:
             worth = pairs.total(chosen * (net - cost) - task.shares * net) >= 0
             chosen *= (worth | (pairs.total(~task.allowed) > 0))[pairs.state]
-        taken = or_practice(task.counts, chosen)
+        taken = or_behaviour(task.counts, chosen)
         mix = self.shrinkage.mix(taken)
         return Improvement(chosen, scores, mix, pairs.total(taken * scores - mix * q))
 
@@ -91,7 +90,7 @@ class _Candidate(NamedTuple):
     learned: Learned
     values: Floats
     cost: Floats  # under which it was chosen
-    prospect: Prospect
+    forecast: PowerForecast
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,35 +102,35 @@ class _Search:
 
     def most_provable(self, learned: Learned, values: Floats) -> Learned:
         best = _Candidate(
-            learned, values, np.zeros_like(learned.q), self.forecaster.prospect(learned)
+            learned, values, np.zeros_like(learned.q), self.forecaster.forecast(learned)
         )
         best = _peak(best, self._priced(best))
         return _peak(best, self._capped(best)).learned
 
     def _priced(self, last: _Candidate) -> Iterator[_Candidate]:
         """Each pays twice as much for variance as the one before."""
-        occupancy = last.prospect.occupancy
-        for price in last.prospect.price * PRICES:
-            occupancy = (occupancy + last.prospect.occupancy) / 2  # it may flee a price and return
+        occupancy = last.forecast.occupancy
+        for price in last.forecast.price * PRICES:
+            occupancy = (occupancy + last.forecast.occupancy) / 2  # it may flee a price and return
             yield (last := self._under(price * self.forecaster.cost(occupancy), last))
 
     def _capped(self, last: _Candidate) -> Iterator[_Candidate]:
         """Each gives up more of the pairs where a single row would weigh the most."""
         prohibitive = np.ptp(last.learned.q) + last.cost.max()
-        for cap in last.prospect.move * CAPS:
-            heavy = self.forecaster.move(last.prospect.occupancy) > cap
+        for cap in last.forecast.move * CAPS:
+            heavy = self.forecaster.move(last.forecast.occupancy) > cap
             yield (last := self._under(last.cost + prohibitive * heavy, last))
 
     def _under(self, cost: Floats, last: _Candidate) -> _Candidate:
         improve = partial(self.belief.improve, cost=cost)
         learned, values = iterate(self.belief.task, improve, last.values)
-        return _Candidate(learned, values, cost, self.forecaster.prospect(learned))
+        return _Candidate(learned, values, cost, self.forecaster.forecast(learned))
 
 
 def _peak(best: _Candidate, others: Iterable[_Candidate]) -> _Candidate:
     falls = 0
     for each in others:
-        if each.prospect.proof > best.prospect.proof:
+        if each.forecast.expected_lower_bound > best.forecast.expected_lower_bound:
             best, falls = each, 0
         elif (falls := falls + 1) == PATIENCE:
             break

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qbound.core.arrays import Floats
-from qbound.inference.valuation import Chain, action_values, or_practice
+from qbound.evaluation.plug_in.value import Chain, action_values, or_behaviour
 from qbound.learners.task import Learned, Task
 
 MOST_ROUNDS = 30  # a rule that re-estimates its own penalty may swap near-ties for ever
@@ -35,7 +35,7 @@ def iterate(
         if (policy := np.packbits(step.probability > 0).tobytes()) in met:
             break
         met.add(policy)
-        values = Chain(counts, or_practice(counts, step.mix)).values(task.unknown, step.bonus)
+        values = Chain(counts, or_behaviour(counts, step.mix)).values(task.unknown, step.bonus)
     return Learned(step.probability, step.scores), values
 
 

@@ -4,7 +4,8 @@ from dataclasses import asdict
 from typing import Any
 
 from qbound.core.errors import InputError
-from qbound.learners import auto, lcb_q, spibb, vi_lcb, vr_lcb_q
+from qbound.learners import auto, spibb, vi_lcb
+from qbound.learners.pessimistic_q import lcb_q, vr_lcb_q
 from qbound.learners.task import Learner
 
 LEARNERS: tuple[type[Learner], ...] = (

@@ -34,4 +34,4 @@ class SPIBB:
             policy = np.where(free, movable * pairs.best(np.where(free, q, -np.inf)), share)
             return Improvement(policy, q, policy)
 
-        return iterate(task, improve, task.practice_values)[0]
+        return iterate(task, improve, task.behaviour_values)[0]

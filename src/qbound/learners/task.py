@@ -10,29 +10,30 @@ import numpy as np
 from qbound.core.arrays import Floats, Ints, Mask, ratio
 from qbound.core.counts import Counts
 from qbound.core.errors import Caveat
-from qbound.inference.setting import Setting
-from qbound.inference.valuation import Chain
+from qbound.evaluation.estimand import Estimand
+from qbound.evaluation.plug_in.noise import Noise
+from qbound.evaluation.plug_in.value import Chain
 
 
-class Steps(NamedTuple):
+class Transitions(NamedTuple):
     """Consecutive training rows."""
 
     pair: Ints
     reward: Floats
-    successor: Ints  # a state, END or LOST
+    successor: Ints  # a state, END or CENSORED
 
-    def some(self, rows: slice | Mask) -> "Steps":
+    def some(self, rows: slice | Mask) -> "Transitions":
         """Those rows."""
-        return Steps(self.pair[rows], self.reward[rows], self.successor[rows])
+        return Transitions(self.pair[rows], self.reward[rows], self.successor[rows])
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
     """The training rows, as counts and as a stream, and the pairs to choose among."""
 
-    setting: Setting
+    estimand: Estimand
     counts: Counts
-    replay: Callable[[], Iterator[Steps]]  # episode after episode, each in time order
+    replay: Callable[[], Iterator[Transitions]]  # episode after episode, each in time order
     allowed: Mask
     tested_visits: Floats | None  # about how many held-out rows each pair has
 
@@ -49,15 +50,15 @@ class Task:
         return ratio(visits, self.counts.pairs.total(visits)[self.counts.pairs.state])
 
     @cached_property
-    def practice_values(self) -> Floats:
+    def behaviour_values(self) -> Floats:
         """V of current practice. A state without training rows is worth `unknown`."""
-        return Chain(self.counts, self.counts.practice).values(self.unknown)
+        return Chain(self.counts, self.counts.behaviour).values(self.unknown)
 
     @cached_property
     def unknown(self) -> float:
         """The value of a state without training rows: that of the worst state that has some."""
         counts = self.counts
-        values = Chain(counts, counts.practice).values(self.setting.stand_in(counts))
+        values = Chain(counts, counts.behaviour).values(self.estimand.stand_in(counts))
         return float(np.min(values[counts.state_visits > 0]))
 
 
@@ -79,3 +80,14 @@ class Learner(Protocol):
 
     def _learn(self, task: Task) -> Learned:
         """Choose among `task.eligible`, from the training rows alone."""
+
+
+# A pair that was lucky also looks steady, so a choice trusts the pooled variance for longer than
+# an interval needs to.
+POOL_ROWS = 100
+
+
+def standard_errors(task: Task, values: Floats) -> Floats:
+    """For each pair, the spread of r + γV(s′) over the root of its training rows."""
+    noise = Noise(task.counts, values, task.estimand.reward_range)
+    return np.sqrt(noise.blended(POOL_ROWS) / task.counts.evidence)

@@ -14,8 +14,7 @@ import numpy as np
 
 from qbound.core.arrays import Floats
 from qbound.learners.iteration import Improvement, greedy, iterate
-from qbound.learners.penalty import standard_errors
-from qbound.learners.task import Learned, Task
+from qbound.learners.task import Learned, Task, standard_errors
 
 STANDARD_ERRORS = 1.5
 
@@ -33,4 +32,4 @@ class VILCB:
             paid = task.counts.pairs.total(np.where(chosen > 0, penalty, 0))
             return Improvement(chosen, q - penalty, chosen, -paid)
 
-        return iterate(task, improve, task.practice_values)[0]
+        return iterate(task, improve, task.behaviour_values)[0]

@@ -3,23 +3,23 @@
 import numpy as np
 
 from qbound.core.arrays import Floats
-from qbound.core.mdp import MDP
+from qbound.core.mdp import SparseMDP
 
 
-def backup(mdp: MDP, values: Floats) -> Floats:
+def backup(mdp: SparseMDP, values: Floats) -> Floats:
     """Q(s, a) = r(s, a) + γ Σ P(s′ | s, a) V(s′)."""
     q: Floats = mdp.mean_reward + mdp.gamma * (mdp.transitions @ values)
     return q
 
 
-def targets(mdp: MDP, values: Floats) -> Floats:
+def targets(mdp: SparseMDP, values: Floats) -> Floats:
     """r + γV(s′) for each outcome."""
     futures = np.append(mdp.gamma * values, 0)  # the last entry serves every ending
     target: Floats = mdp.outcomes.reward + futures[np.maximum(mdp.outcomes.successor, -1)]
     return target
 
 
-def noise_variance(mdp: MDP, values: Floats) -> Floats:
+def noise_variance(mdp: SparseMDP, values: Floats) -> Floats:
     """Var(Z): the variance of r + γV(s′) as a whole, for each pair."""
     outcomes = mdp.outcomes
     surprise = targets(mdp, values)

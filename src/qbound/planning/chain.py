@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.sparse.linalg import SuperLU, bicgstab, splu
 
 from qbound.core.arrays import Floats, Ints, Mask, offsets_of
-from qbound.core.mdp import MDP
+from qbound.core.mdp import SparseMDP
 
 DENSE_STATES = 400  # up to here a dense factorisation is the fastest
 DENSE_STATES_FOR_MANY = 2_000  # likewise, where many columns share it
@@ -18,7 +18,7 @@ KRYLOV_STEPS = 300
 TOLERANCE = 1e-14
 
 
-def policy_step(mdp: MDP, probability: Floats) -> sp.csr_array:
+def policy_step(mdp: SparseMDP, probability: Floats) -> sp.csr_array:
     """P_π, states × states, for the policy that takes each pair with that probability."""
     taken, size = np.flatnonzero(probability), len(mdp.pairs.states)
     rows = probability[taken], taken, offsets_of(mdp.pairs.state[taken], size)

@@ -4,7 +4,7 @@ import numpy as np
 
 from qbound.core.arrays import Floats, Ints, Mask
 from qbound.core.compiled import kernel
-from qbound.core.mdp import MDP
+from qbound.core.mdp import SparseMDP
 
 ACCURACY = 1e-12  # as a share of the largest value
 MOST_SWEEPS = 40  # under one policy
@@ -13,7 +13,7 @@ PAD = 2  # values are stored after this many zeros, which the negative successor
 Rows = tuple[Ints, Ints, Floats, Floats]  # offsets, successor, probability; the reward of a row
 
 
-def iterate(mdp: MDP, guess: Floats, passes: int) -> tuple[Floats, Floats, Mask, bool]:
+def iterate(mdp: SparseMDP, guess: Floats, passes: int) -> tuple[Floats, Floats, Mask, bool]:
     """Q, V and the greedy pairs after at most `passes` backups, and whether they are optimal.
 
     Where they are not, only the pairs are of use.

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from qbound.core.arrays import Floats, Mask
 from qbound.core.errors import InputError
-from qbound.core.mdp import MDP
+from qbound.core.mdp import SparseMDP
 from qbound.planning.backup import backup
 from qbound.planning.iteration import iterate
 from qbound.planning.values import policy_values, refuse_endless
@@ -30,7 +30,7 @@ class Optimum:
     chosen: Mask
 
 
-def optimise(mdp: MDP, guess: Floats | None = None) -> Optimum:
+def optimise(mdp: SparseMDP, guess: Floats | None = None) -> Optimum:
     """Solve the Bellman equation, from a `guess` at V* if there is one.
 
     At γ = 1 the policy is the best of those whose episodes end.
@@ -42,7 +42,7 @@ def optimise(mdp: MDP, guess: Floats | None = None) -> Optimum:
     return Optimum(q, values, chosen) if proven else _improve(mdp, chosen)
 
 
-def _improve(mdp: MDP, chosen: Mask) -> Optimum:
+def _improve(mdp: SparseMDP, chosen: Mask) -> Optimum:
     """Policy iteration. An action is replaced only by one that is better beyond rounding."""
     pairs = mdp.pairs
     for _ in range(MOST_IMPROVEMENTS):
@@ -62,13 +62,13 @@ def _improve(mdp: MDP, chosen: Mask) -> Optimum:
     )
 
 
-def rounding(mdp: MDP, values: Floats) -> float:
+def rounding(mdp: SparseMDP, values: Floats) -> float:
     """The difference below which two of the model's values count as equal."""
     share = np.clip(1e-14 / max(1 - mdp.gamma, 1e-14), 1e-12, 1e-10)
     return float(share * np.abs(values).max())
 
 
-def _way_out(mdp: MDP) -> Mask:
+def _way_out(mdp: SparseMDP) -> Mask:
     """A policy whose episodes end: in each state, the action that best nears an end."""
     pairs, outcomes = mdp.pairs, mdp.outcomes
     size, here = len(pairs.states), pairs.state[outcomes.pair]

@@ -5,7 +5,7 @@ import scipy.sparse as sp
 
 from qbound.core.arrays import Floats, Mask
 from qbound.core.errors import InputError
-from qbound.core.mdp import MDP
+from qbound.core.mdp import SparseMDP
 from qbound.planning.chain import TOLERANCE, Resolvent, leading_to, policy_step, trapped
 
 
@@ -13,12 +13,14 @@ class EndlessError(InputError):
     """At γ = 1, a total reward does not exist because the episodes do not end."""
 
 
-def policy_values(mdp: MDP, probability: Floats | Mask) -> Floats:
+def policy_values(mdp: SparseMDP, probability: Floats | Mask) -> Floats:
     """V^π = (I − γP_π)⁻¹ r_π, for the policy that takes each pair with that probability."""
     return resolvent_of(mdp, probability).values(mdp.pairs.total(probability * mdp.mean_reward))
 
 
-def resolvent_of(mdp: MDP, probability: Floats | Mask, tolerance: float = TOLERANCE) -> Resolvent:
+def resolvent_of(
+    mdp: SparseMDP, probability: Floats | Mask, tolerance: float = TOLERANCE
+) -> Resolvent:
     """(I − γP_π)⁻¹. At γ = 1, a state from which nothing more is ever paid counts as an end."""
     step = policy_step(mdp, probability.astype(np.float64))
     if mdp.gamma == 1 and (stuck := trapped(step)).any():
@@ -29,7 +31,7 @@ def resolvent_of(mdp: MDP, probability: Floats | Mask, tolerance: float = TOLERA
     return Resolvent(step, mdp.gamma, tolerance)
 
 
-def refuse_endless(mdp: MDP, states: Mask, trouble: str) -> None:
+def refuse_endless(mdp: SparseMDP, states: Mask, trouble: str) -> None:
     """Raise if there are any `states`, from which no total reward exists."""
     if states.any():
         raise EndlessError(

@@ -4,8 +4,8 @@ from itertools import product
 from math import comb
 
 from qbound.core.errors import check_number, check_whole
-from qbound.core.mdp import MDP
-from qbound.core.models.table import table_of
+from qbound.io.models.mdp import MDP
+from qbound.io.models.table import table_of
 
 MOVES = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
 

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from qbound.core.errors import InputError, check_number, check_whole
-from qbound.core.mdp import MDP
+from qbound.io.models.mdp import MDP
 
 MOST_OUTCOMES = 100_000_000
 

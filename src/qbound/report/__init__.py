@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from qbound.core.display import Displayed
+from qbound.display import Displayed
 from qbound.report.html import fragment, page
 
 if TYPE_CHECKING:

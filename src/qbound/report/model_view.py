@@ -10,7 +10,7 @@ from qbound.report.settings import command_of, rows_of
 from qbound.results.estimate import Estimate
 from qbound.results.estimate_summary import EstimateSummary
 from qbound.results.solution import Solution
-from qbound.results.wording import Table, label, level_of
+from qbound.results.wording import TextTable, label, level_of
 
 STATES_SHOWN = 30
 PAIRS_SHOWN = 32
@@ -48,14 +48,14 @@ class EstimateView:
         return Picture.of({"Best action": self.result.policy}, marked=unsettled, mark="not settled")
 
     @property
-    def states(self) -> Table:
+    def states(self) -> TextTable:
         """The first states, each with its best action and its value."""
         digits, rows = self.summary.digits, []
         for state, action, *ends, settled in self.values.head(STATES_SHOWN).iter_rows():
             figures = digits.number(ends[0]), digits.span(Interval(*ends))
             rows.append([label(state), label(action), *figures, "yes" if settled else "no"])
         interval = f"{level_of(self.result.value)} interval"
-        return Table(["state", "best action", "value", interval, "settled"], rows, labels=2)
+        return TextTable(["state", "best action", "value", interval, "settled"], rows, labels=2)
 
 
 class SolutionView:
@@ -75,10 +75,10 @@ class SolutionView:
         self.picture = Picture.of({"Policy": result.policy})
 
     @property
-    def states(self) -> Table:
+    def states(self) -> TextTable:
         """The first states, each with its action and its value."""
         rows = [
             [label(state), label(action), f"{value:z,.6g}"]
             for state, action, value in self.values.head(STATES_SHOWN).iter_rows()
         ]
-        return Table(["state", "action", "value"], rows, labels=2)
+        return TextTable(["state", "action", "value"], rows, labels=2)

@@ -10,7 +10,7 @@ import polars as pl
 from qbound.core.arrays import Floats, sum_by
 from qbound.core.labels import UNKNOWN
 from qbound.core.pairs import Pairs
-from qbound.core.policy import Policy
+from qbound.policies.policy import Policy
 from qbound.report.layout import Layout, caption
 from qbound.results.wording import label, percent
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.patches import Rectangle
 
-from qbound.core.display import Displayed
+from qbound.display import Displayed
 from qbound.report.chart import Chart
 from qbound.report.picture import Cell, Picture
 from qbound.report.views import view_of

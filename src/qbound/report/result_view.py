@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from qbound.core.arrays import Floats, Ints
-from qbound.core.policy import Policy
+from qbound.policies.policy import Policy
 from qbound.report.chart import Chart
 from qbound.report.picture import Picture
 from qbound.report.settings import command_of, rows_of, subject_of

@@ -1,7 +1,7 @@
 """Which view presents which object."""
 
-from qbound.core.display import Displayed
-from qbound.core.policy import Policy
+from qbound.display import Displayed
+from qbound.policies.policy import Policy
 from qbound.report.model_view import EstimateView, SolutionView
 from qbound.report.picture import Picture
 from qbound.report.result_view import ResultView

@@ -17,8 +17,8 @@ import polars as pl
 from qbound.core.errors import InputError
 from qbound.core.labels import Labels
 from qbound.core.pairs import Pairs
-from qbound.core.policy import Policy
 from qbound.core.text import printable
+from qbound.policies.policy import Policy
 
 FORMAT = "qbound"
 VERSION = 1  # of the format, which changes only when an older reader would misread a file

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from qbound.core.display import Displayed, page_of
-from qbound.core.policy import Policy
+from qbound.display import Displayed, page_of
+from qbound.policies.policy import Policy
 from qbound.results.archive import Contents, plain
 from qbound.results.folder import write_folder
 

@@ -12,9 +12,9 @@ from qbound.core.arrays import Floats
 from qbound.core.errors import Caveat
 from qbound.core.interval import Interval
 from qbound.core.pairs import Pairs
-from qbound.core.policy import Policy
-from qbound.inference.models.bands import Bands
-from qbound.learners.averaged_q.run import Run
+from qbound.policies.policy import Policy
+from qbound.qstar.bands import Bands
+from qbound.qstar.run import Run
 from qbound.results.archive import Contents, pack_pairs, pack_policy, unpack_pairs
 from qbound.results.base import Saved, as_json
 from qbound.results.estimate_summary import EstimateSummary

@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from qbound.core.errors import InputError
-from qbound.core.policy import Policy
 from qbound.core.text import printable
-from qbound.logs.spreadsheet import write_table
+from qbound.io.spreadsheet import write_table
+from qbound.policies.policy import Policy
 from qbound.results.archive import Contents, read_manifest, write_archive
 
 RESULT = "result.qbound"

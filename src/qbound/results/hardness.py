@@ -9,8 +9,8 @@ from scipy.special import ndtri
 from qbound.core.arrays import Floats
 from qbound.core.errors import check_number
 from qbound.core.pairs import Pairs
-from qbound.inference.models.bands import miss_rate
-from qbound.results.wording import Table
+from qbound.qstar.bands import miss_rate
+from qbound.results.wording import TextTable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,4 +44,4 @@ class Hardness:
         }
         rows = [[name, f"{value:,.6g}"] for name, value in figures.items() if value is not None]
         rows.append(["sweeps for ±0.01 at 95%", f"{self.steps(0.01):,}"])
-        return str(Table(["Hardness", ""], rows, labels=1))
+        return str(TextTable(["Hardness", ""], rows, labels=1))

@@ -8,8 +8,8 @@ import polars as pl
 
 from qbound.core.arrays import Floats, ratio
 from qbound.core.labels import Labels
-from qbound.core.pairs import Pairs
-from qbound.core.policy import Choice, Policy
+from qbound.core.pairs import PairPolicy, Pairs
+from qbound.policies.policy import Policy
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +18,7 @@ class Practice:
 
     pairs: Pairs
     visits: Floats
-    choice: Choice
+    choice: PairPolicy
 
     @classmethod
     def of(cls, table: pl.DataFrame, policy: Policy) -> "Practice":

@@ -8,7 +8,7 @@ import polars as pl
 
 from qbound.core.errors import Caveat
 from qbound.core.interval import Interval
-from qbound.core.policy import Policy
+from qbound.policies.policy import Policy
 from qbound.results.archive import Contents, pack_policy, unpack_policy
 from qbound.results.base import Saved, as_json
 from qbound.results.summary import Summary

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from qbound.core.arrays import groups_of, offsets_of
-from qbound.inference.models.tally import COLUMNS, Tally
-from qbound.learners.averaged_q.run import Run
+from qbound.qstar.run import Run
+from qbound.qstar.tally import COLUMNS, OutcomeCounts
 from qbound.results.archive import Contents
 
 
@@ -26,5 +26,7 @@ def unpack_run(contents: Contents) -> Run:
     tally = None
     if (rows := contents.tables.get("run/tally")) is not None:
         offsets = offsets_of(rows["pair"].to_numpy(), iterates.height)
-        tally = Tally(offsets, np.array(rows["successor"]), np.array(rows[COLUMNS], order="C"))
+        tally = OutcomeCounts(
+            offsets, np.array(rows["successor"]), np.array(rows[COLUMNS], order="C")
+        )
     return Run(fields["seed"], np.array(iterates["last"]), tuple(fields["marks"]), sums, tally)

@@ -10,8 +10,8 @@ import polars as pl
 from qbound.core.arrays import Floats
 from qbound.core.errors import Caveat
 from qbound.core.pairs import Pairs
-from qbound.core.policy import Policy
 from qbound.core.text import plural
+from qbound.policies.policy import Policy
 from qbound.results.archive import Contents, pack_pairs, pack_policy, unpack_pairs, unpack_policy
 from qbound.results.base import Saved, as_json
 from qbound.results.states import first_rows, state_table

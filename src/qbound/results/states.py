@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from qbound.core.arrays import Mask
 from qbound.core.pairs import Pairs
-from qbound.results.wording import Table
+from qbound.results.wording import TextTable
 
 ROWS_SHOWN = 16
 
@@ -20,6 +20,6 @@ def state_table(pairs: Pairs, chosen: Mask, **columns: NDArray[Any]) -> pl.DataF
 
 def first_rows(table: pl.DataFrame, header: Sequence[str], cells: Callable[..., list[str]]) -> str:
     """The top of a table for a terminal. `cells` turns the values of one row into text."""
-    shown = Table(header, [cells(*row) for row in table.head(ROWS_SHOWN).iter_rows()], labels=2)
+    shown = TextTable(header, [cells(*row) for row in table.head(ROWS_SHOWN).iter_rows()], labels=2)
     rest = table.height - ROWS_SHOWN
     return f"{shown}\n  and {rest:,} more" if rest > 0 else str(shown)

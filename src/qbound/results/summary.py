@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from qbound.core.interval import Interval
 from qbound.core.text import listing, plural
 from qbound.results.practice import Practice
-from qbound.results.wording import Digits, Table, label, level_of, paragraph, percent, roughly
+from qbound.results.wording import Digits, TextTable, label, level_of, paragraph, percent, roughly
 
 if TYPE_CHECKING:
     from qbound.results.result import Result
@@ -105,7 +105,7 @@ class Summary:
             return f"{clear}."
         return f"{clear}, but {' and '.join(self.doubts) or 'see the warnings'}."
 
-    def figures(self) -> Table:
+    def figures(self) -> TextTable:
         """The three estimates with their intervals."""
         rows = []
         for title, interval in self.intervals.items():
@@ -113,7 +113,7 @@ class Summary:
             estimate = self.digits.number(interval.estimate, signed=signed)
             rows.append([title, estimate, self.digits.span(interval, signed=signed)])
         level = level_of(next(iter(self.intervals.values())))
-        return Table(["", "estimate", f"{level} interval"], rows, labels=1)
+        return TextTable(["", "estimate", f"{level} interval"], rows, labels=1)
 
     def meaning(self) -> str:
         """What a value is."""
@@ -157,7 +157,7 @@ class Summary:
         said = " ".join(f"In {plural(n, 'state')} it {does}." for does, n in counts.items() if n)
         return said.replace(" it ", " the policy ", 1) or "The policy keeps to the usual actions."
 
-    def exceptions(self, most: int) -> Table:
+    def exceptions(self, most: int) -> TextTable:
         """The states with the most exceptions that the policy no longer makes."""
         rows = [
             [
@@ -169,9 +169,9 @@ class Summary:
             for row in self.practice.exceptions().head(most).iter_rows(named=True)
         ]
         header = [*self.state_names, "policy", "its share in the log", "rows (exceptions)"]
-        return Table(header, rows, labels=len(self.state_names) + 1)
+        return TextTable(header, rows, labels=len(self.state_names) + 1)
 
-    def changes(self, most: int) -> Table:
+    def changes(self, most: int) -> TextTable:
         """The first of the changes, with their evidence."""
         tested = self.result.improvement is not None
         header = [*self.state_names, "usual action", "policy", "rows (usual)", "rows (policy)"]
@@ -179,7 +179,7 @@ class Summary:
             self._change(row, tested)
             for row in self.result.changes().head(most).iter_rows(named=True)
         ]
-        return Table(header + ["gain"] * tested, rows, labels=len(self.state_names) + 2)
+        return TextTable(header + ["gain"] * tested, rows, labels=len(self.state_names) + 2)
 
     def _change(self, row: dict[str, Any], tested: bool) -> list[str]:
         usual = f"{label(row['usual_action'])} ({percent(row['usual_share'])})"
@@ -201,7 +201,7 @@ class Summary:
         more = f"{roughly(needed)} more {noun}{'s' * (needed != 1)}"
         return f"About {more} would likely settle this, if the gain is as estimated."
 
-    def lacking(self, most: int) -> Table:
+    def lacking(self, most: int) -> TextTable:
         """The first of the pairs that lack evidence."""
         rows = [
             [
@@ -213,7 +213,7 @@ class Summary:
             for row in self.result.data_needed().head(most).iter_rows(named=True)
         ]
         header = [*self.state_names, "action", "tested rows", "share of the uncertainty"]
-        return Table(header, rows, labels=len(self.state_names) + 1)
+        return TextTable(header, rows, labels=len(self.state_names) + 1)
 
     def _state(self, row: dict[str, Any]) -> list[str]:
         return [label(value) for value in list(row.values())[: len(self.state_names)]]
@@ -279,7 +279,7 @@ class Summary:
         return "\n\n".join(blocks)
 
     @staticmethod
-    def _listed(sentence: str, lead: str, table: Table) -> list[str]:
+    def _listed(sentence: str, lead: str, table: TextTable) -> list[str]:
         return (
             [paragraph(f"{sentence} {lead}"), str(table)] if table.rows else [paragraph(sentence)]
         )

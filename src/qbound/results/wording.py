@@ -84,7 +84,7 @@ def paragraph(text: str, bullet: str = "") -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """A few rows of text. The first `labels` columns are names, and the others are figures."""
 
     header: Sequence[str]

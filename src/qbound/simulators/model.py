@@ -3,10 +3,10 @@
 from typing import Any
 
 from qbound.core.errors import InputError
-from qbound.core.mdp import MDP
+from qbound.core.mdp import SparseMDP
 from qbound.simulators.simulator import Simulator
 
-Model = MDP | Simulator
+Model = SparseMDP | Simulator
 
 
 def check_model(model: Any) -> Model:
@@ -19,7 +19,7 @@ def check_model(model: Any) -> Model:
     return model
 
 
-def check_known(model: Any, command: str) -> MDP:
+def check_known(model: Any, command: str) -> SparseMDP:
     """`model`, if its probabilities are known."""
     known = check_model(model)
     if isinstance(known, Simulator):

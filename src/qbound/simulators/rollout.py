@@ -7,7 +7,7 @@ import polars as pl
 
 from qbound.core.arrays import Floats, Ints
 from qbound.core.compiled import kernel
-from qbound.core.mdp import MDP
+from qbound.core.mdp import SparseMDP
 from qbound.core.pairs import END, Pairs
 from qbound.core.progress import tracked
 from qbound.simulators.model import Model
@@ -21,7 +21,7 @@ Place = tuple[int, int]  # a state, or END before an episode; and the steps that
 
 
 @dataclass(frozen=True, eq=False)
-class Steps:
+class Trajectory:
     """Consecutive decisions, coded. `time` starts from 0 in each episode."""
 
     pair: Ints
@@ -46,7 +46,7 @@ class Steps:
         return pl.DataFrame(columns)
 
 
-def roll_out(model: Model, probability: Floats, rows: int, horizon: int, seed: int) -> Steps:
+def roll_out(model: Model, probability: Floats, rows: int, horizon: int, seed: int) -> Trajectory:
     """`rows` steps that take each pair with that probability, in episodes of at most `horizon`."""
     start = _lotteries(np.array([0, len(model.start)]), model.start)
     policy = _lotteries(model.pairs.offsets, probability)
@@ -57,18 +57,18 @@ def roll_out(model: Model, probability: Floats, rows: int, horizon: int, seed: i
         np.empty(rows, np.int64),
     )
     rng = np.random.default_rng(seed)
-    if isinstance(model, MDP):
+    if isinstance(model, SparseMDP):
         _walk_mdp(model, start, policy, horizon, rng, out)
     else:
         _walk_simulator(model, start, policy, horizon, rng, out)
-    return Steps(*out)
+    return Trajectory(*out)
 
 
 Columns = tuple[Ints, Floats, Ints, Ints]
 
 
 def _walk_mdp(
-    mdp: MDP,
+    mdp: SparseMDP,
     start: Lotteries,
     policy: Lotteries,
     horizon: int,

@@ -8,10 +8,10 @@ import numpy as np
 
 from qbound.core.errors import InputError, check_number
 from qbound.core.labels import Labels
-from qbound.core.models.checks import LARGEST_REWARD
-from qbound.core.models.names import labels_of, listed, start_distribution
 from qbound.core.pairs import END, Pairs
 from qbound.core.text import plural, shorten
+from qbound.io.models.checks import LARGEST_REWARD
+from qbound.io.models.names import labels_of, listed, start_distribution
 
 Step = Callable[[Any, Any, np.random.Generator], tuple[Any, float, bool]]
 Actions = int | Iterable[Any] | Mapping[Any, Iterable[Any]] | Callable[[Any], Iterable[Any]]

@@ -15,7 +15,7 @@ from scipy.special import ndtri
 
 from qbound.core.arrays import Floats, Ints
 from qbound.core.compiled import kernel
-from qbound.core.mdp import MDP
+from qbound.core.mdp import SparseMDP
 from qbound.simulators.rollout import cumulative
 from qbound.simulators.streams import Words, bits, cuts_of, keys_of_sweeps
 from qbound.simulators.sweeps import Each, Samples, pieces
@@ -28,7 +28,7 @@ TILE = 64  # pairs whose samples are written out, or looked up, together
 Values = TypeVar("Values", Floats, Ints)
 
 
-class Table(NamedTuple):
+class SamplingTable(NamedTuple):
     """A model's outcomes. A pair's sample is its first outcome whose `cut` the bits do not pass."""
 
     offsets: Ints
@@ -41,19 +41,19 @@ class Table(NamedTuple):
 class TableSampler:
     """Sweeps from an MDP."""
 
-    table: Table
+    table: SamplingTable
     fixed_reward: Floats | None  # of each pair, where no reward depends on its outcome
     deviation: Floats | None  # of each outcome's reward, where any has noise
 
     @classmethod
-    def of(cls, mdp: MDP) -> "TableSampler":
+    def of(cls, mdp: SparseMDP) -> "TableSampler":
         """The sampler of a model."""
         outcomes = mdp.outcomes
         cut = cuts_of(cumulative(outcomes.offsets, outcomes.probability))
         successor = outcomes.successor.astype(np.int32, copy=False)
         first = outcomes.reward[outcomes.offsets[:-1]]
         return cls(
-            Table(outcomes.offsets, cut, successor, outcomes.reward),
+            SamplingTable(outcomes.offsets, cut, successor, outcomes.reward),
             first if np.array_equal(outcomes.spread(first), outcomes.reward) else None,
             np.sqrt(outcomes.reward_variance) if outcomes.reward_variance.any() else None,
         )

@@ -9,12 +9,11 @@ import scipy.sparse as sp
 
 from qbound.core.arrays import Floats, Mask, ratio
 from qbound.core.errors import InputError
-from qbound.core.mdp import MDP
-from qbound.core.models.names import SUM_TOLERANCE, numbers, plain
-from qbound.core.pairs import Pairs
-from qbound.core.policy import Choice
-from qbound.logs.keyed import Naming
-from qbound.logs.policies import read_policy
+from qbound.core.mdp import SparseMDP
+from qbound.core.pairs import PairPolicy, Pairs
+from qbound.io.keyed import Naming
+from qbound.io.models.names import SUM_TOLERANCE, numbers, plain
+from qbound.io.policies import read_policy
 from qbound.planning.chain import leading_to, policy_step
 from qbound.results.load import policy_in
 from qbound.simulators.model import Model
@@ -51,7 +50,7 @@ def behaviour_of(model: Model, policy: Any, fallback: Any = None) -> Behaviour:
     return Behaviour(pairs, probability, undecided)
 
 
-def complete_behaviour(mdp: MDP, policy: Any, fallback: Any = None) -> Floats:
+def complete_behaviour(mdp: SparseMDP, policy: Any, fallback: Any = None) -> Floats:
     """The probability of each pair under a policy that decides wherever it can get to."""
     behaviour = behaviour_of(mdp, policy, fallback)
     if behaviour.undecided.any():
@@ -63,7 +62,7 @@ def complete_behaviour(mdp: MDP, policy: Any, fallback: Any = None) -> Floats:
 def has_choice(model: Model) -> Mask:
     """Leaves out the states with one action, and those from which nothing is ever paid."""
     several: Mask = np.diff(model.pairs.offsets) > 1
-    if not isinstance(model, MDP):
+    if not isinstance(model, SparseMDP):
         return several
     pays = model.pairs.total(model.mean_reward != 0) > 0
     if (pays | ~several).all():
@@ -71,7 +70,7 @@ def has_choice(model: Model) -> Mask:
     return several & leading_to(policy_step(model, np.ones(len(model.pairs))), pays)
 
 
-def _choice(source: Any, pairs: Pairs) -> Choice:
+def _choice(source: Any, pairs: Pairs) -> PairPolicy:
     if isinstance(source, np.ndarray | list):
         choice = _from_array(numbers("The policy", source), pairs)
     else:
@@ -101,7 +100,7 @@ def _respelled(source: Any) -> Any:
     return source
 
 
-def _from_array(table: Floats, pairs: Pairs) -> Choice:
+def _from_array(table: Floats, pairs: Pairs) -> PairPolicy:
     shape = len(pairs.states), len(pairs.actions)
     totals = table.sum(axis=-1)
     whole = (abs(totals - 1) <= SUM_TOLERANCE) | (totals == 0)
@@ -112,4 +111,4 @@ def _from_array(table: Floats, pairs: Pairs) -> Choice:
         )
     taken = table[pairs.state, pairs.action]
     elsewhere = np.where(totals - pairs.total(taken) > 1e-12, 1.0, 0.0)
-    return Choice(ratio(taken, totals[pairs.state]), elsewhere, totals > 0)
+    return PairPolicy(ratio(taken, totals[pairs.state]), elsewhere, totals > 0)

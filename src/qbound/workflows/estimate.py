@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from qbound.core.errors import InputError, check_number, check_whole
-from qbound.core.mdp import MDP
+from qbound.core.mdp import SparseMDP
 from qbound.core.parallel import as_executor
-from qbound.inference.models.bands import miss_rate
-from qbound.learners.averaged_q import AveragedQ
-from qbound.learners.averaged_q.caveats import caveats
-from qbound.learners.averaged_q.job import Job
 from qbound.planning.optimal import optimise
+from qbound.qstar.bands import miss_rate
+from qbound.qstar.caveats import caveats
+from qbound.qstar.job import Job
+from qbound.qstar.settings import AveragedQ
 from qbound.results.estimate import Estimate, Subject
 from qbound.simulators.model import Model, check_model
 from qbound.simulators.sweeps import FunctionSampler, Sampler
@@ -53,7 +53,9 @@ def estimate(
     After Ctrl-C or an error, the exception's `partial_result` holds the finished sweeps.
     """
     model, level = check_model(model), check_number("level", level, 0, 1, "()")
-    sampler: Sampler = TableSampler.of(model) if isinstance(model, MDP) else FunctionSampler(model)
+    sampler: Sampler = (
+        TableSampler.of(model) if isinstance(model, SparseMDP) else FunctionSampler(model)
+    )
     subject = Subject(model.pairs, model.start, fingerprint(model, sampler))
     runs, method, several = starting_point(subject, method, seed, resume)
     goal = _goal(model, steps, precision, max_samples, max(run.sweeps for run in runs))
@@ -85,7 +87,9 @@ def _goal(model: Model, steps: Any, precision: Any, max_samples: Any, done: int)
         check_number("steps", steps, 1, MOST_STEPS)
         return {"steps": steps, "precision": None, "max_samples": None}
     if max_samples is None:
-        max_samples = MAX_SAMPLES_OF_MDP if isinstance(model, MDP) else MAX_SAMPLES_OF_SIMULATOR
+        max_samples = (
+            MAX_SAMPLES_OF_MDP if isinstance(model, SparseMDP) else MAX_SAMPLES_OF_SIMULATOR
+        )
     return {
         "steps": None,
         "precision": check_number("precision", precision, 0, float("inf"), "()"),
@@ -96,7 +100,7 @@ def _goal(model: Model, steps: Any, precision: Any, max_samples: Any, done: int)
 def _check_discount(model: Model, method: AveragedQ) -> None:
     if model.gamma == 1 and (method.rescaled or not method.correction):
         raise InputError("correction=False and rescaled=True need a gamma below 1.")
-    if model.gamma == 1 and isinstance(model, MDP):
+    if model.gamma == 1 and isinstance(model, SparseMDP):
         optimise(model)  # refuses episodes that do not end
 
 

@@ -7,19 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from qbound.core.log import Edges, Log, Rows
+from qbound.checks.in_sample import IN_SAMPLE, was_trained_on
+from qbound.checks.thin_evidence import unknown_labels
+from qbound.core.log import Edges, EncodedLog, Log
 from qbound.core.parallel import as_executor
-from qbound.core.policy import Policy, refined
-from qbound.inference.caveats import unknown_labels
-from qbound.inference.provenance import IN_SAMPLE, was_trained_on
-from qbound.inference.split import split_rows
-from qbound.logs.keyed import Naming
-from qbound.logs.policies import read_policy
+from qbound.io.keyed import Naming
+from qbound.io.policies import read_policy
+from qbound.policies.policy import Policy, refined
 from qbound.results.load import policy_in
 from qbound.results.result import Result
-from qbound.workflows.judge import Counted, judge
-from qbound.workflows.question import Question, Start
-from qbound.workflows.settings import described
+from qbound.splits.split import split_rows
+from qbound.workflows.arguments import Arguments, Start, described
+from qbound.workflows.assess import SplitCounts, assess
 
 
 def evaluate(
@@ -45,41 +44,43 @@ def evaluate(
 
     The other keywords are those of `fit`.
     """
-    question = Question.checked(gamma, level, reward_range, return_range, start)
+    arguments = Arguments.checked(gamma, level, reward_range, return_range, start)
     executor = as_executor(executor)
-    rows = question.rows_of(log, executor)
+    rows = arguments.rows_of(log, executor)
     naming = Naming.of(rows)
     given = {"the policy": read_policy(policy_in(policy), naming)}
     if baseline is not None:
         given["the baseline"] = read_policy(policy_in(baseline), naming)
-    seen = any(_learned_from(each, log, question, executor) for each in given.values())
-    rows = question.rows_of(log, executor, _edges_for(given.values(), rows, log.source.quantiles))
+    seen = any(_learned_from(each, log, arguments, executor) for each in given.values())
+    rows = arguments.rows_of(log, executor, _edges_for(given.values(), rows, log.source.quantiles))
     given = {name: refined(each, rows.edges) for name, each in given.items()}
 
     warnings = [IN_SAMPLE] * seen
     for name, each in given.items():
         warnings += unknown_labels(name, rows.pairs, each.pairs, each.pairs.state)
-    counted = Counted.of(rows, split_rows(rows, 1, 0, executor), question, executor)
+    counted = SplitCounts.of(rows, split_rows(rows, 1, 0, executor), arguments, executor)
     comparison = counted.compare(*(each.on(rows.pairs) for each in given.values()))
     own = {"policy": described(policy), "baseline": described(baseline)}
-    return judge(
+    return assess(
         counted,
         replace(given["the policy"], edges=rows.edges),
         comparison,
         q=np.where(counted.visits > 0, comparison.policy.q, np.nan),
         warnings=warnings,
-        settings={"command": "evaluate", "log": log.source.settings, **question.as_json(), **own},
+        settings={"command": "evaluate", "log": log.source.settings, **arguments.as_json(), **own},
     )
 
 
-def _learned_from(policy: Policy, log: Log, question: Question, executor: Executor | None) -> bool:
+def _learned_from(
+    policy: Policy, log: Log, arguments: Arguments, executor: Executor | None
+) -> bool:
     """A policy remembers its rows in its own bins."""
     if not policy.trained_on:
         return False
-    return was_trained_on(policy.trained_on, question.rows_of(log, executor, policy.edges))
+    return was_trained_on(policy.trained_on, arguments.rows_of(log, executor, policy.edges))
 
 
-def _edges_for(policies: Collection[Policy], rows: Rows, quantiles: Collection[str]) -> Edges:
+def _edges_for(policies: Collection[Policy], rows: EncodedLog, quantiles: Collection[str]) -> Edges:
     """Every edge of the policies, and those of the log.
 
     The log's quantiles count only where they are finer than the policies' bins. Otherwise they

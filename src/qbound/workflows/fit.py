@@ -7,25 +7,24 @@ from typing import Any
 
 import numpy as np
 
+from qbound.checks.in_sample import fingerprints
+from qbound.checks.thin_evidence import forbidden_practice, unknown_labels
 from qbound.core.arrays import Floats, Mask
-from qbound.core.bins import quantile_edges
 from qbound.core.errors import Caveat, check_number, check_whole
-from qbound.core.log import Edges, Log, Rows
+from qbound.core.log import Edges, EncodedLog, Log
 from qbound.core.parallel import as_executor
-from qbound.core.policy import Policy
-from qbound.inference.caveats import forbidden_practice, unknown_labels
-from qbound.inference.glimpse import likely_visits
-from qbound.inference.provenance import fingerprints
-from qbound.inference.split import Split, split_rows
-from qbound.inference.valuation import Chain, or_practice
+from qbound.evaluation.plug_in.value import Chain, or_behaviour
+from qbound.io.allowed import read_allowed
+from qbound.io.keyed import Naming
+from qbound.learners.forecast import expected_test_counts
 from qbound.learners.registry import learner_for, settings_of
-from qbound.learners.task import Learner, Steps, Task
-from qbound.logs.allowed import read_allowed
-from qbound.logs.keyed import Naming
+from qbound.learners.task import Learner, Task, Transitions
+from qbound.policies.policy import Policy
 from qbound.results.result import Result
-from qbound.workflows.judge import Counted, judge
-from qbound.workflows.question import Question, Start
-from qbound.workflows.settings import described
+from qbound.splits.split import Split, split_rows
+from qbound.states.bins import quantile_edges
+from qbound.workflows.arguments import Arguments, Start, described
+from qbound.workflows.assess import SplitCounts, assess
 
 QUANTILE_ROWS = 1_000_000  # a larger log's bins are learned from an even sample of about this size
 KEPT_ROWS = 4_000_000  # a log up to this size is fetched once, however often it is replayed
@@ -60,19 +59,19 @@ def fit(
         seed: Decides the split.
         executor: A `concurrent.futures.Executor` or a Dask client. It never changes the result.
     """
-    question = Question.checked(gamma, level, reward_range, return_range, start)
+    arguments = Arguments.checked(gamma, level, reward_range, return_range, start)
     holdout, seed = check_number("holdout", holdout, 0, 1, "[)"), check_whole("seed", seed, 0)
     learner, executor = learner_for(method), as_executor(executor)
 
-    rows = question.rows_of(log, executor)
+    rows = arguments.rows_of(log, executor)
     split = split_rows(rows, holdout, seed, executor)
     if holdout and log.source.quantiles:
-        rows = question.rows_of(log, executor, _training_edges(rows, split, log.source.quantiles))
+        rows = arguments.rows_of(log, executor, _training_edges(rows, split, log.source.quantiles))
     permitted, warnings = _permitted(allowed, rows)
-    counted = Counted.of(rows, split, question, executor)
+    counted = SplitCounts.of(rows, split, arguments, executor)
 
-    tested_visits = likely_visits(counted.training, counted.folds) if holdout else None
-    task = Task(counted.setting, counted.training, _Replay(rows, split), permitted, tested_visits)
+    tested_visits = expected_test_counts(counted.training, counted.folds) if holdout else None
+    task = Task(counted.estimand, counted.training, _Replay(rows, split), permitted, tested_visits)
     learned = learner._learn(task)
     policy = Policy.over(rows.pairs, _without_loops(counted, learned.probability))
     policy = replace(policy, edges=rows.edges, trained_on=fingerprints(rows, split))
@@ -80,8 +79,8 @@ def fit(
 
     warnings += [*learned.warnings, *forbidden_practice(rows.pairs, permitted, choice)]
     own = {"method": settings_of(learner), "holdout": holdout, "seed": seed}
-    settings = {"command": "fit", "log": log.source.settings, **question.as_json(), **own}
-    return judge(
+    settings = {"command": "fit", "log": log.source.settings, **arguments.as_json(), **own}
+    return assess(
         counted,
         policy,
         counted.compare(choice),
@@ -92,7 +91,7 @@ def fit(
     )
 
 
-def _training_edges(rows: Rows, split: Split, quantiles: Mapping[str, int]) -> Edges:
+def _training_edges(rows: EncodedLog, split: Split, quantiles: Mapping[str, int]) -> Edges:
     """The log's bins, with the quantiles taken from the training rows alone."""
     stride = -(-rows.rows // QUANTILE_ROWS)
     sample = []
@@ -105,7 +104,7 @@ def _training_edges(rows: Rows, split: Split, quantiles: Mapping[str, int]) -> E
     }
 
 
-def _permitted(allowed: Any, rows: Rows) -> tuple[Mask, list[Caveat]]:
+def _permitted(allowed: Any, rows: EncodedLog) -> tuple[Mask, list[Caveat]]:
     """The log's pairs that may be recommended."""
     if allowed is None:
         return np.ones(len(rows.pairs), np.bool_), []
@@ -115,12 +114,12 @@ def _permitted(allowed: Any, rows: Rows) -> tuple[Mask, list[Caveat]]:
     return rules.on(rows.pairs), list(unknown)
 
 
-def _without_loops(counted: Counted, probability: Floats) -> Floats:
+def _without_loops(counted: SplitCounts, probability: Floats) -> Floats:
     """At γ = 1, abstain wherever the rows on either side show the policy no way to an end."""
     state = counted.rows.pairs.state
-    while counted.setting.gamma == 1:
+    while counted.estimand.gamma == 1:
         sides = counted.training, counted.held_out
-        endless = np.any([Chain(c, or_practice(c, probability)).endless for c in sides], axis=0)
+        endless = np.any([Chain(c, or_behaviour(c, probability)).endless for c in sides], axis=0)
         if not probability[endless[state]].any():
             break
         probability = probability * ~endless[state]
@@ -130,18 +129,18 @@ def _without_loops(counted: Counted, probability: Floats) -> Floats:
 class _Replay:
     """The training rows, in order, as often as a learner asks for them."""
 
-    def __init__(self, rows: Rows, split: Split) -> None:
+    def __init__(self, rows: EncodedLog, split: Split) -> None:
         self._fetch = partial(_training_steps, rows, split)
         self._small = rows.rows <= KEPT_ROWS
-        self._kept: list[Steps] = []
+        self._kept: list[Transitions] = []
 
-    def __call__(self) -> Iterator[Steps]:
+    def __call__(self) -> Iterator[Transitions]:
         if self._small and not self._kept:
             self._kept = list(self._fetch())
         return iter(self._kept) if self._small else self._fetch()
 
 
-def _training_steps(rows: Rows, split: Split) -> Iterator[Steps]:
+def _training_steps(rows: EncodedLog, split: Split) -> Iterator[Transitions]:
     for chunk in rows.chunks():
         kept = slice(None) if split.cut is None else split.training(chunk)
-        yield Steps(chunk.pair, chunk.reward, chunk.successor).some(kept)
+        yield Transitions(chunk.pair, chunk.reward, chunk.successor).some(kept)

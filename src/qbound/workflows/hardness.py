@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from qbound.core.mdp import MDP
-from qbound.inference.models.difficulty import concentrability, mixing_time, stationary
-from qbound.inference.models.propagation import propagate
+from qbound.io.models.mdp import MDP
 from qbound.planning.backup import noise_variance
 from qbound.planning.optimal import optimise, rounding
+from qbound.qstar.difficulty import concentrability, mixing_time, stationary
+from qbound.qstar.propagation import propagate
 from qbound.results.hardness import Hardness
 from qbound.simulators.model import check_known
 from qbound.workflows.behaviour import complete_behaviour, has_choice

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from qbound.core.bins import binned, range_labels
 from qbound.core.errors import InputError
 from qbound.core.labels import UNKNOWN
-from qbound.core.policy import Policy
 from qbound.core.text import listing, shorten
-from qbound.logs.cells import as_labels, numbers_in
-from qbound.logs.formats.header import simplified
-from qbound.logs.formats.table import Batch, Cells
-from qbound.logs.keyed import Naming
-from qbound.logs.policies import read_policy
-from qbound.logs.tables import SmallTable, read_table
+from qbound.io.cells import as_labels, numbers_in
+from qbound.io.formats.header import simplified
+from qbound.io.formats.table import Batch, Cells
+from qbound.io.keyed import Naming
+from qbound.io.policies import read_policy
+from qbound.io.tables import SmallTable, read_table
+from qbound.policies.policy import Policy
 from qbound.results.load import policy_in
+from qbound.states.bins import binned, range_labels
 
 ADDED = ("recommended", "recommended_status")
 

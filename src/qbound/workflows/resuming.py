@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from qbound.core.errors import InputError, check_whole
-from qbound.learners.averaged_q import AveragedQ
-from qbound.learners.averaged_q.run import Run
+from qbound.qstar.run import Run
+from qbound.qstar.settings import AveragedQ
 from qbound.results.estimate import Estimate, Subject
 from qbound.results.load import load
 from qbound.simulators.model import Model

@@ -6,7 +6,7 @@ import numpy as np
 
 from qbound.core.errors import InputError, check_whole
 from qbound.core.log import Log
-from qbound.logs.read import read_log
+from qbound.io.read import read_log
 from qbound.simulators.model import Model, check_model
 from qbound.simulators.rollout import roll_out
 from qbound.workflows.behaviour import behaviour_of

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from qbound.core.errors import InputError
-from qbound.core.mdp import MDP
-from qbound.core.policy import Policy
+from qbound.io.models.mdp import MDP
 from qbound.planning.backup import backup
 from qbound.planning.optimal import optimise
 from qbound.planning.values import policy_values
+from qbound.policies.policy import Policy
 from qbound.results.solution import Solution
 from qbound.simulators.model import check_known
 from qbound.workflows.behaviour import complete_behaviour

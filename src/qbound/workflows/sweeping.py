@@ -8,10 +8,10 @@ from functools import partial
 
 from qbound.core.parallel import TASKS_AHEAD, run_each, thread_count
 from qbound.core.progress import announce
-from qbound.inference.models.bands import Bands
-from qbound.learners.averaged_q.job import Job
-from qbound.learners.averaged_q.lanes import FEWEST_LANES, LANES, lane_table
-from qbound.learners.averaged_q.run import Run
+from qbound.qstar.bands import Bands
+from qbound.qstar.job import Job
+from qbound.qstar.lanes import FEWEST_LANES, LANES, lane_table
+from qbound.qstar.run import Run
 from qbound.simulators.sweeps import Each, FunctionSampler
 
 # The samples in one task of replicates: a second or so, which is how long Ctrl-C may have to wait.

@@ -1,0 +1,1 @@
+"""Tests of what an estimator assumes, one a file."""

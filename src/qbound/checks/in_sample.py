@@ -1,0 +1,61 @@
+"""Recognising the rows that chose a policy, when it is evaluated on them."""
+
+from collections.abc import Mapping
+from hashlib import blake2b
+
+import numpy as np
+import polars as pl
+
+from qbound.core.arrays import Ints
+from qbound.core.errors import Caveat
+from qbound.core.log import Chunk, EncodedLog
+from qbound.core.pairs import Pairs
+from qbound.splits.split import TRAINING, Split
+
+EPISODES, STEPS = 128, 32  # a policy remembers this many episodes, each by this many rows
+
+IN_SAMPLE = Caveat(
+    "in-sample",
+    "This log holds rows from which the policy was learned. On those its luck looks like skill, "
+    "and the intervals do not hold. Use the verdict that fit gave, or evaluate on new episodes.",
+)
+
+
+def fingerprints(rows: EncodedLog, split: Split) -> dict[int, int]:
+    """For the first few training episodes: the hash of the label, and a hash of the rows."""
+    chunk = rows.parts[0]()
+    trained = np.arange(len(chunk.episode))
+    if split.unit != "block":
+        trained = np.flatnonzero(split.runs(chunk)[1] == TRAINING)
+    return _digests(chunk, rows.pairs, trained[:EPISODES])
+
+
+def was_trained_on(remembered: Mapping[int, int], rows: EncodedLog) -> bool:
+    """Whether the remembered episodes that the log has too are, nearly all, the same in it.
+
+    Short episodes of another log may match by chance, but then many others will not.
+    """
+    if not remembered:
+        return False
+    chunk = rows.parts[0]()
+    shared = np.flatnonzero(np.isin(chunk.episode, np.array(list(remembered), np.uint64)))
+    same = [
+        remembered[key] == digest for key, digest in _digests(chunk, rows.pairs, shared).items()
+    ]
+    return bool(same) and sum(same) >= 0.9 * len(same)
+
+
+def _digests(chunk: Chunk, pairs: Pairs, episodes: Ints) -> dict[int, int]:
+    first = chunk.bounds[episodes]
+    lengths = np.minimum(chunk.bounds[episodes + 1] - first, STEPS)
+    ends = np.cumsum(lengths)
+    row = np.repeat(first - ends + lengths, lengths) + np.arange(lengths.sum())
+    state, action = pairs.state[chunk.pair[row]], pairs.action[chunk.pair[row]]
+    columns = pairs.states.text[state], pairs.actions.text[action], pl.Series(chunk.reward[row])
+    cells = zip(*(column.to_list() for column in columns), strict=True)
+    lines = [f"{s}\x1e{a}\x1e{r:z.6g}" for s, a, r in cells]
+    texts = (
+        "\n".join(lines[end - length : end]) for end, length in zip(ends, lengths, strict=True)
+    )
+    digests = (int.from_bytes(blake2b(text.encode(), digest_size=8).digest()) for text in texts)
+    return dict(zip(chunk.episode[episodes].tolist(), digests, strict=True))

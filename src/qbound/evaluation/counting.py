@@ -1,0 +1,135 @@
+"""One streaming pass that counts a log's training rows and its held-out rows."""
+
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from qbound.core.arrays import Floats, Ints, max_by, sum_by
+from qbound.core.compiled import kernel
+from qbound.core.counts import Counts
+from qbound.core.log import EncodedLog, Part
+from qbound.core.pairs import CENSORED
+from qbound.core.parallel import run_each
+from qbound.core.progress import tracked
+from qbound.splits.split import TRAINING, Split
+
+FOLDS = 8  # into which the held-out groups are dealt
+
+_FIRST, _LOWEST, _HIGHEST, _ROWS, _GAPS, _SQUARES = range(6)  # the kernel's columns
+
+
+class _RewardSums(NamedTuple):
+    """Rewards by key. A key is (lot, pair, successor) as one number. Lot 0 is the training rows."""
+
+    key: Ints
+    rows: Floats
+    mean: Floats
+    squares: Floats  # about the mean
+    lowest: Floats
+    highest: Floats
+
+
+def count(
+    rows: EncodedLog, split: Split, gamma: float, executor: Executor | None = None
+) -> tuple[Counts, Counts, list[Counts]]:
+    """The counts of the training rows, of the held-out rows, and of each fold of the latter."""
+    pairs = rows.pairs
+    width = len(pairs.states) - CENSORED
+    firsts = np.zeros((1 + FOLDS, len(pairs.states)))
+    tallies: list[_RewardSums] = []
+    counted = run_each(partial(_count_part, split, len(pairs), width), rows.parts, executor)
+    for tally, (opening, episodes) in tracked("Counting", counted, len(rows.parts)):
+        np.add.at(firsts, (opening // len(pairs), pairs.state[opening % len(pairs)]), episodes)
+        tallies.append(tally)
+        if sum(len(each.key) for each in tallies[1:]) >= len(tallies[0].key):
+            tallies = [_merge(tallies)]  # only once they have doubled, to keep the time linear
+
+    def counts(tally: _RewardSums, firsts: Floats) -> Counts:
+        pair, successor = np.divmod(tally.key, width)
+        rewards = tally.mean, tally.squares / tally.rows, np.array([tally.lowest, tally.highest])
+        return Counts(pairs, gamma, pair, successor + CENSORED, tally.rows, *rewards, firsts)
+
+    lots = _by_lot(_merge(tallies), len(pairs) * width)
+    training, *folds = map(counts, lots, firsts)
+    held_out = counts(_merge(lots[1:]), firsts[1:].sum(axis=0))
+    return training, held_out, [fold for fold in folds if len(fold.rows)]
+
+
+def _by_lot(tally: _RewardSums, keys: int) -> list[_RewardSums]:
+    """A sorted tally, cut into one for each lot of that many keys."""
+    cuts = tally.key.searchsorted(keys * np.arange(1, 1 + FOLDS))
+    columns = (np.split(column, cuts) for column in tally._replace(key=tally.key % keys))
+    return [_RewardSums(*lot) for lot in zip(*columns, strict=True)]
+
+
+def _count_part(
+    split: Split, pairs: int, width: int, part: Part
+) -> tuple[_RewardSums, tuple[Ints, Ints]]:
+    """The part's tally, and how many of its episodes open with each (lot, pair)."""
+    chunk = part()
+    bounds, group = split.runs(chunk)
+    lot = _lot(group)
+    order = np.argsort(lot.astype(np.int8), kind="stable")  # one lot's sums stay in the cache
+    runs = np.stack([bounds[:-1], bounds[1:], lot * pairs]).take(order, axis=1)
+    tally = _RewardSums(*_tally(chunk.pair, chunk.reward, chunk.successor, runs, width))
+    opening, opened = split.openings(chunk)
+    return tally, np.unique(opening + _lot(opened) * pairs, return_counts=True)
+
+
+def _lot(group: Ints) -> Ints:
+    return np.where(group == TRAINING, 0, 1 + group % FOLDS).astype(np.int64)
+
+
+@kernel
+def _tally(
+    pair: Ints, reward: Floats, successor: Ints, runs: Ints, width: int
+) -> tuple[Ints, Floats, Floats, Floats, Floats, Floats]:
+    """Sums in an open-addressed table. They are taken about each key's first reward, which keeps
+    a small variance exact beside a large mean."""
+    first, stop, offset = runs[0], runs[1], runs[2]
+    space = (offset.max() + pair.max() + 1) * width
+    direct = space <= 2 * len(pair)  # then every key has a slot to itself
+    bits = int(np.log2(min(space, 2 * len(pair)))) + 1
+    slots = np.zeros(1 << bits, np.int32)  # an entry's number, from 1
+    keys = np.empty(len(pair) + 1, np.int64)
+    sums = np.empty((len(pair) + 1, 6))
+    used = 0
+    for run in range(len(offset)):
+        for row in range(first[run], stop[run]):
+            key = (offset[run] + pair[row]) * width + successor[row] - CENSORED
+            slot = key if direct else (key * 0x1E3779B97F4A7C15 >> (64 - bits)) & (len(slots) - 1)
+            entry = np.uint32(slots[np.uint64(slot)])
+            while not direct and entry and keys[entry] != key:
+                slot = (slot + 1) & (len(slots) - 1)
+                entry = np.uint32(slots[slot])
+            if not entry:
+                used += 1
+                entry, slots[slot], keys[used] = np.uint32(used), used, key
+                for column in range(6):
+                    sums[entry, column] = reward[row] if column < _ROWS else 0.0
+            gap = reward[row] - sums[entry, _FIRST]
+            sums[entry, _LOWEST] = min(sums[entry, _LOWEST], reward[row])
+            sums[entry, _HIGHEST] = max(sums[entry, _HIGHEST], reward[row])
+            sums[entry, _ROWS] += 1
+            sums[entry, _GAPS] += gap
+            sums[entry, _SQUARES] += gap * gap
+    # Direct slots are in the order of their keys, which spares the merge most of its sorting.
+    entries = slots[slots > 0] if direct else np.arange(1, used + 1, dtype=np.int32)
+    found = sums[entries].T.copy()
+    shift = found[_GAPS] / found[_ROWS]
+    mean, squares = found[_FIRST] + shift, np.maximum(found[_SQUARES] - found[_GAPS] * shift, 0)
+    return keys[entries], found[_ROWS], mean, squares, found[_LOWEST], found[_HIGHEST]
+
+
+def _merge(tallies: Iterable[_RewardSums]) -> _RewardSums:
+    """One tally, sorted by key."""
+    key, rows, mean, squares, lowest, highest = map(np.concatenate, zip(*tallies, strict=True))
+    keys, first, entry = np.unique(key, return_index=True, return_inverse=True)
+    total = sum_by(entry, rows, len(keys))
+    pooled = mean[first] + sum_by(entry, rows * (mean - mean[first][entry]), len(keys)) / total
+    spread = sum_by(entry, squares + rows * (mean - pooled[entry]) ** 2, len(keys))
+    ends = -max_by(entry, -lowest, len(keys)), max_by(entry, highest, len(keys))
+    return _RewardSums(keys, total, pooled, spread, *ends)

@@ -1,0 +1,76 @@
+"""The question put to a log: its discount, its ranges and where a value starts."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from qbound.core.arrays import Floats, Ints
+from qbound.core.compiled import kernel
+from qbound.core.counts import Counts
+from qbound.core.log import EncodedLog
+from qbound.core.pairs import END
+from qbound.evaluation.plug_in.value import typical_return
+
+Range = tuple[float, float]
+StartKind = Literal["first", "all", "given"]
+
+
+@dataclass(frozen=True, eq=False)
+class Estimand:
+    """What learning and testing share, apart from the rows."""
+
+    gamma: float
+    level: float
+    reward_range: Range
+    return_range: Range  # bounds the value of whatever has no rows
+    limits: Range  # no value at all lies outside these; infinite unless that is certain
+    rewards_stated: bool  # reward_range is the user's, and not the observed one
+    start: StartKind
+    fixed_start: Floats | None  # the weights, where they are not estimated from the rows
+
+    def start_rows(self, counts: Counts) -> Floats | None:
+        """For each state, the rows from which its start weight is estimated, if it is."""
+        if self.fixed_start is not None:
+            return None
+        return counts.firsts if self.start == "first" else counts.state_visits
+
+    def start_weights(self, counts: Counts) -> Floats:
+        """The distribution from which values are taken."""
+        rows = self.start_rows(counts)
+        weights = self.fixed_start if rows is None else rows / rows.sum()
+        assert weights is not None
+        return weights
+
+    def stand_in(self, counts: Counts) -> float:
+        """The value that a point estimate gives to whatever has no rows."""
+        return float(np.clip(typical_return(counts), *self.return_range))
+
+
+def discounted_range(rewards: Range, gamma: float, may_end: bool) -> Range:
+    """What those rewards allow at γ < 1. An episode that may end can be one step long."""
+    low, high = rewards[0] / (1 - gamma), rewards[1] / (1 - gamma)
+    return (min(low, rewards[0]), max(high, rewards[1])) if may_end else (low, high)
+
+
+def observed_range(rows: EncodedLog) -> Range:
+    """The lowest and highest sum of rewards from any row to its episode's termination."""
+    found, running = np.array([np.inf, -np.inf]), np.zeros(2)
+    for chunk in rows.chunks():
+        _extend(chunk.reward, chunk.successor, chunk.bounds, chunk.first_step > 0, running, found)
+    return float(found[0]), float(found[1])
+
+
+@kernel
+def _extend(
+    reward: Floats, successor: Ints, bounds: Ints, resumed: bool, running: Floats, found: Floats
+) -> None:
+    """`running` holds the lowest and highest sum from an earlier row of the episode to this one."""
+    for episode in range(len(bounds) - 1):
+        if episode or not resumed:
+            running[:] = 0
+        for row in range(bounds[episode], bounds[episode + 1]):
+            running[0] = min(running[0], 0.0) + reward[row]
+            running[1] = max(running[1], 0.0) + reward[row]
+            if successor[row] == END:
+                found[0], found[1] = min(found[0], running[0]), max(found[1], running[1])

@@ -1,1 +1,0 @@
-"""Inference for a model or a simulator: error bars on Q*, and how hard it is to learn."""

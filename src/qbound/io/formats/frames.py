@@ -1,0 +1,66 @@
+"""Polars and pandas frames. pandas is never imported, and PyArrow is not needed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from qbound.io.formats.table import Batch, HeldTable, Origin, Table
+
+FRAME = Origin("the frame", from_zero=True)
+
+
+def is_frame(source: Any) -> bool:
+    """Whether `source` is a Polars or pandas frame."""
+    packages = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
+    pandas = "pandas" in packages and hasattr(source, "columns")
+    return pandas or isinstance(source, pl.DataFrame | pl.LazyFrame)
+
+
+def open_frame(frame: Any, origin: Origin = FRAME) -> Table:
+    """The frame's columns. The named levels of a pandas index count among them."""
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return HeldTable.of(origin, frame.lazy().collect().get_columns())
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = frame.reset_index(levels) if levels else frame
+    return _PandasTable(origin, [str(name) for name in frame.columns], frame)
+
+
+def series_of(name: str, values: Sequence[Any]) -> pl.Series:
+    """Python values as a column: in their own type if they share a simple one, else as text."""
+    if any(issubclass(kind, np.generic) for kind in set(map(type, values))):
+        values = [v.item() if isinstance(v, np.generic) else v for v in values]
+    if set(map(type, values)) - {type(None)} in ({str}, {int}, {float}, {bool}):
+        series = pl.Series(name, values, strict=False)
+        if series.null_count() == values.count(None):
+            return series
+    return pl.Series(name, [None if v is None else str(v) for v in values], pl.String)
+
+
+@dataclass(frozen=True, eq=False)
+class _PandasTable:
+    """Converts only the columns that are asked for."""
+
+    origin: Origin
+    names: Sequence[str]
+    frame: Any
+    unread: int = 0
+
+    def split(self) -> Sequence[Table]:
+        return [self]
+
+    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        columns = [_from_pandas(self.names[i], self.frame.iloc[:, i]) for i in positions]
+        for batch in HeldTable.of(self.origin, columns).held:
+            yield replace(batch, columns=dict(zip(positions, batch.columns.values(), strict=True)))
+
+
+def _from_pandas(name: str, column: Any) -> pl.Series:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return pl.Series(name, column.to_numpy(copy=True))
+    if column.dtype.kind in "mM":
+        unit = "datetime64[us]" if column.dtype.kind == "M" else "timedelta64[us]"
+        return pl.Series(name, column.to_numpy(unit))
+    return series_of(name, column.astype(object).where(column.notna(), None).tolist())

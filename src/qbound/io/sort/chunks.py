@@ -1,0 +1,126 @@
+"""Cutting segments into chunks, at places that depend on the rows alone and not on their files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from qbound.core.arrays import Ints
+from qbound.core.log import Chunk, Part
+from qbound.core.pairs import CENSORED, END
+from qbound.io.sort.hashing import hashed
+from qbound.io.sort.segments import Segment
+from qbound.io.sort.spill import Arrays, Spilled, SpillStore
+
+CHUNK_ROWS = 1 << 20
+
+
+def cut_into_parts(
+    segments: Sequence[Segment], new_codes: Ints | None, store: SpillStore
+) -> tuple[Part, ...]:
+    """A chunk every CHUNK_ROWS rows, moved back to its episode's start unless that is too far."""
+    log = _Layout(segments)
+    cuts = [log.cut_near(row) for row in range(0, log.offsets[-1], CHUNK_ROWS)]
+    successors = (
+        None if new_codes is None else np.append(new_codes, [CENSORED, END]).astype(np.int32)
+    )
+    parts = [
+        _Gathered(log.spans(start, stop), start, *log.episode_at(start), successors, store)
+        for start, stop in pairwise([*cuts, log.offsets[-1]])
+    ]
+    return tuple(parts if store.folder else (_Held(part()) for part in parts))
+
+
+class _Layout:
+    """The segments end to end."""
+
+    def __init__(self, segments: Sequence[Segment]) -> None:
+        self.segments = segments
+        self.offsets, self.episodes, self.starts = [0], [0], [0]  # as each segment begins
+        for segment in segments:
+            offset = self.offsets[-1]
+            self.starts.append(offset + segment.last_stop if segment.episodes else self.starts[-1])
+            self.episodes.append(self.episodes[-1] + segment.episodes)
+            self.offsets.append(offset + segment.rows)
+
+    def episode_at(self, row: int) -> tuple[int, int]:
+        """The number of a row's episode, and the row's step in it."""
+        i = int(np.searchsorted(self.offsets, row, "right")) - 1
+        stops = self.segments[i].spilled.get()["stops"]
+        ended = int(stops.searchsorted(row - self.offsets[i], "right"))
+        start = self.offsets[i] + stops[ended - 1] if ended else self.starts[i]
+        return self.episodes[i] + ended, int(row - start)
+
+    def cut_near(self, row: int) -> int:
+        step = self.episode_at(row)[1]
+        return row - step if step < CHUNK_ROWS else row
+
+    def spans(self, start: int, stop: int) -> list[tuple[Spilled, int, int]]:
+        """The part of each segment that lies in a range of rows."""
+        return [
+            (segment.spilled, max(start - offset, 0), min(stop - offset, segment.rows))
+            for segment, offset in zip(self.segments, self.offsets, strict=False)
+            if offset < stop and start < offset + segment.rows
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class _Held:
+    """A chunk in memory."""
+
+    chunk: Chunk
+
+    def __call__(self) -> Chunk:
+        return self.chunk
+
+
+@dataclass(frozen=True, eq=False)
+class _Gathered:
+    """A chunk that is fetched from its segments."""
+
+    spans: Sequence[tuple[Spilled, int, int]]
+    first_row: int
+    first_episode: int
+    first_step: int
+    successors: Ints | None  # the final code of each successor, where they have changed
+    store: SpillStore  # held so that its folder outlives the log's other references
+
+    def __call__(self) -> Chunk:
+        slices, rows = [], 0
+        for i, (spilled, start, stop) in enumerate(self.spans, 1):
+            slices.append(_slice(spilled.get(), start, stop, rows, last=i == len(self.spans)))
+            rows += stop - start
+        arrays = {name: np.concatenate([some[name] for some in slices]) for name in slices[0]}
+        successor, stops = arrays["successor"], arrays["stops"]
+        if (episode := arrays.get("episode")) is None:
+            episode = hashed(pl.Series(self.first_episode + np.arange(len(stops))))
+        return Chunk(
+            pair=arrays["pair"],
+            reward=arrays["reward"],
+            successor=successor if self.successors is None else self.successors[successor],
+            measured=arrays["measured"],
+            bounds=np.append(0, stops),
+            episode=episode,
+            unit=arrays.get("unit", episode),
+            first_row=self.first_row,
+            first_step=self.first_step,
+        )
+
+
+def _slice(
+    segment: Arrays, start: int, stop: int, offset: int, last: bool
+) -> dict[str, NDArray[Any]]:
+    """Some rows and the episodes that stop in them. In a chunk's last, its last episode stops."""
+    stops = segment["stops"]
+    first = stops.searchsorted(start, "right")
+    end = stops.searchsorted(stop) + 1 if last else len(stops)
+    arrays = {
+        name: segment[name][start:stop] for name in ("pair", "reward", "successor", "measured")
+    }
+    arrays |= {name: segment[name][first:end] for name in ("episode", "unit") if name in segment}
+    local = np.append(stops[first : end - 1], stop) if last else stops[first:]
+    return arrays | {"stops": local + (offset - start)}

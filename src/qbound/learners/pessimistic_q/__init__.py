@@ -1,0 +1,1 @@
+"""Yan, Li, Chen and Fan, "The Efficacy of Pessimism in Asynchronous Q-Learning" (2023)."""

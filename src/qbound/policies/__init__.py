@@ -1,0 +1,1 @@
+"""What to do in each state, and the forms in which a policy is shown."""

@@ -1,0 +1,1 @@
+"""From a log's columns to a state."""

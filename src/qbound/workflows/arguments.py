@@ -1,0 +1,186 @@
+"""The keywords that `fit` and `evaluate` share, checked and then resolved against the log."""
+
+import math
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
+from os import PathLike, fspath
+from typing import Any
+
+import numpy as np
+
+from qbound.core.arrays import Floats, sum_by
+from qbound.core.counts import Counts
+from qbound.core.errors import InputError, check_number
+from qbound.core.log import Chunk, Edges, EncodedLog, Log, Part
+from qbound.core.pairs import END
+from qbound.evaluation.estimand import Estimand, Range, StartKind, discounted_range, observed_range
+from qbound.io.keyed import Naming
+from qbound.io.policies import read_start
+from qbound.splits.split import Split
+
+TELLING_ROWS = 40  # with fewer, the observed range of rewards may well be too narrow to clip to
+
+Start = str | Mapping[Any, float] | None
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """What the user asked."""
+
+    gamma: float
+    level: float
+    reward_range: Range | None
+    return_range: Range | None
+    start: Start
+
+    @classmethod
+    def checked(
+        cls,
+        gamma: float,
+        level: float,
+        reward_range: Sequence[float] | None,
+        return_range: Sequence[float] | None,
+        start: Start,
+    ) -> "Arguments":
+        """Refuses what is wrong whatever the log."""
+        if not (isinstance(start, Mapping | None) or start in ("first", "all")):
+            raise InputError(f"start is {start!r}; give 'first', 'all', or states with weights.")
+        return cls(
+            check_number("gamma", gamma, 0, 1),
+            check_number("level", level, 0, 1, "()"),
+            _checked_range("reward_range", reward_range),
+            _checked_range("return_range", return_range),
+            start,
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        """The keywords as they were given. Start states come as [label, weight] pairs."""
+        start = self.start
+        return {
+            "gamma": self.gamma,
+            "level": self.level,
+            "reward_range": self.reward_range and list(self.reward_range),
+            "return_range": self.return_range and list(self.return_range),
+            "start": _listed(start) if isinstance(start, Mapping) else start,
+        }
+
+    def rows_of(
+        self, log: Log, executor: Executor | None, edges: Edges | None = None
+    ) -> EncodedLog:
+        """The log's rows, if they can answer this question."""
+        if not isinstance(log, Log):
+            raise InputError(f"log is a {type(log).__name__}; make a Log of it with read_log.")
+        rows = log.source.rows(executor, edges)
+        (low, high), stated = rows.reward_range, self.reward_range
+        slack = 1e-6 * (high - low or abs(high))  # a reward may have been stored as a short float
+        if stated and (low < stated[0] - slack or high > stated[1] + slack):
+            raise InputError(
+                f"The log's rewards run from {low:g} to {high:g}, outside reward_range "
+                f"({stated[0]:g} to {stated[1]:g}). Widen the range, or correct the rewards."
+            )
+        if self.gamma == 0:
+            return _standing_alone(rows)
+        if rows.undeclared_ends:
+            raise InputError(_UNDECLARED_ENDS)
+        return rows
+
+    def estimand(self, rows: EncodedLog, split: Split, counts: Sequence[Counts]) -> Estimand:
+        """The ranges and the start, with their defaults taken from the log."""
+        rewards = self.reward_range or rows.reward_range
+        may_end = any((each.successor == END).any() for each in counts)
+        if self.gamma < 1:
+            limits = returns = discounted_range(rewards, self.gamma, may_end)
+        elif may_end:
+            returns = self.return_range or observed_range(rows)
+            limits = (0 if rewards[0] >= 0 else -math.inf, 0 if rewards[1] <= 0 else math.inf)
+        else:
+            raise InputError(
+                "gamma=1 needs episodes that terminate, and none in this log does. Use a gamma "
+                "below 1, or mark the endings with a terminated column or ends='terminal'."
+            )
+        if self.reward_range is None and rows.rows < TELLING_ROWS:
+            limits = (-math.inf, math.inf)
+        returns, stated = self.return_range or returns, self.reward_range is not None
+        start = self._start(rows, split, counts)
+        return Estimand(self.gamma, self.level, rewards, returns, limits, stated, *start)
+
+    def _start(
+        self, rows: EncodedLog, split: Split, counts: Sequence[Counts]
+    ) -> tuple[StartKind, Floats | None]:
+        if isinstance(self.start, Mapping):
+            return "given", _weights(self.start, rows)
+        loose = not rows.labelled and rows.breaks >= rows.rows / 4
+        default = "all" if self.gamma == 0 or rows.episodes == 1 or loose else "first"
+        if (self.start or default) == "all":
+            return "all", None
+        if split.unit != "block":
+            return "first", None
+        return "first", np.sum([each.firsts for each in counts], axis=0) / rows.episodes
+
+
+_UNDECLARED_ENDS = (
+    "The log does not say how its episodes end, and the two ways give different policies. Give "
+    "ends='terminal' if nothing follows an episode's last row (the game was over, the patient "
+    "discharged), or ends='truncated' if it went on and only the recording stopped. If some ended "
+    "each way, add a terminated column."
+)
+
+
+def _checked_range(name: str, ends: Sequence[float] | None) -> Range | None:
+    if ends is None:
+        return None
+    if np.shape(ends) != (2,):
+        raise InputError(f"{name} is {ends!r}; give two numbers, the lowest and the highest.")
+    low, high = (check_number(f"An end of {name}", end, -math.inf, math.inf, "()") for end in ends)
+    if low > high:
+        raise InputError(f"{name} runs from {low:g} down to {high:g}; give the lowest first.")
+    return low, high
+
+
+def _listed(start: Mapping[Any, float]) -> list[Any]:
+    return [
+        [[str(part) for part in state] if isinstance(state, tuple) else str(state), float(weight)]
+        for state, weight in start.items()
+    ]
+
+
+def _weights(start: Mapping[Any, float], rows: EncodedLog) -> Floats:
+    states = rows.pairs.states
+    labels, weights = read_start(start, Naming.of(rows))
+    codes = states.find(labels.frame)
+    if (codes < 0).any():
+        raise InputError(
+            f"start names {labels.describe_some(np.flatnonzero(codes < 0))}, which the log lacks. "
+            f"Its states are {states.describe_some(np.arange(len(states)))}."
+        )
+    return sum_by(codes, weights / weights.sum(), len(states))
+
+
+def _standing_alone(rows: EncodedLog) -> EncodedLog:
+    """At γ = 0 no row has a future, and without labels each is an episode of its own."""
+    parts = tuple(
+        partial(_without_future, part, rows.labelled, rows.clustered) for part in rows.parts
+    )
+    episodes = rows.episodes if rows.labelled else rows.rows
+    warnings = tuple(each for each in rows.warnings if each.code != "one-trajectory")
+    return replace(rows, parts=parts, transitions=rows.rows, episodes=episodes, warnings=warnings)
+
+
+def _without_future(part: Part, labelled: bool, clustered: bool) -> Chunk:
+    chunk = part()
+    chunk = replace(chunk, successor=np.full_like(chunk.successor, END))
+    if labelled:
+        return chunk
+    bounds = np.arange(len(chunk.pair) + 1)
+    number = (chunk.first_row + bounds[:-1]).astype(np.uint64)
+    unit = np.repeat(chunk.unit, np.diff(chunk.bounds)) if clustered else number
+    return replace(chunk, bounds=bounds, episode=number, unit=unit, first_step=0)
+
+
+def described(table: Any) -> str | None:
+    """A file's path, or else what kind of object was given."""
+    if table is None:
+        return None
+    return str(fspath(table)) if isinstance(table, str | PathLike) else f"<{type(table).__name__}>"

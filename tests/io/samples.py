@@ -1,0 +1,79 @@
+"""A small clean log, and the means to compare what is read from its other forms."""
+
+import numpy as np
+import polars as pl
+
+import qbound
+from qbound.core.pairs import CENSORED, END
+
+
+def clean_frame(episodes=12, seed=0):
+    """Episodes of one to six steps, of which about half terminate."""
+    rng = np.random.default_rng(seed)
+    rows = []
+    for episode in range(episodes):
+        steps, terminates = int(rng.integers(1, 7)), rng.random() < 0.5
+        states = rng.choice(["low", "mid", "très haut"], steps + 1).tolist()
+        for step in range(steps):
+            action, reward = str(rng.choice(["wait", "act"])), int(rng.integers(-9, 9)) / 4
+            done = terminates and step == steps - 1
+            rows.append((episode, step, states[step], action, reward, states[step + 1], done))
+    names = ["episode", "time", "state", "action", "reward", "next_state", "terminated"]
+    return pl.DataFrame(rows, schema=names, orient="row")
+
+
+def rows_of(source, **options):
+    return qbound.read_log(source, **options).source.rows()
+
+
+def contents(rows):
+    """Everything that a learner can see of a log, as plain values."""
+    chunks = [
+        {name: np.asarray(value).tolist() for name, value in vars(chunk).items()}
+        for chunk in rows.chunks()
+    ]
+    pairs = rows.pairs
+    totals = {name: value for name, value in vars(rows).items() if name not in ("pairs", "parts")}
+    labels = pairs.states.text.to_list(), pairs.actions.text.to_list()
+    return labels, pairs.state.tolist(), pairs.action.tolist(), totals, chunks
+
+
+def read(source, **options):
+    return contents(rows_of(source, **options))
+
+
+def episodes_of(rows):
+    """Each episode as a list of (state, action, reward, what followed)."""
+    pairs, episodes = rows.pairs, []
+    names = dict(enumerate(pairs.states.text)) | {END: "END", CENSORED: "CENSORED"}
+    for chunk in rows.chunks():
+        steps = [
+            (names[pairs.state[p]], pairs.actions.text[int(pairs.action[p])], r, names[s])
+            for p, r, s in zip(chunk.pair, chunk.reward, chunk.successor, strict=True)
+        ]
+        found = [steps[a:b] for a, b in zip(chunk.bounds, chunk.bounds[1:], strict=False)]
+        if chunk.first_step:
+            episodes[-1] += found.pop(0)
+        episodes += found
+    return episodes
+
+
+def followers(source, **options):
+    """What followed each row, episode by episode."""
+    return [[step[3] for step in steps] for steps in episodes_of(rows_of(source, **options))]
+
+
+def rewards(source, **options):
+    return [r for chunk in rows_of(source, **options).chunks() for r in chunk.reward.tolist()]
+
+
+def log_of(**columns):
+    """A frame with these columns, and plain states, actions and rewards where none are given."""
+    count = len(next(iter(columns.values())))
+    plain = {"state": ["s"] * count, "action": ["a"] * count, "reward": list(range(count))}
+    return pl.DataFrame(plain | columns)
+
+
+def saved(folder, text, name="log.csv", encoding="utf-8"):
+    (folder / name).write_bytes(text.encode(encoding))
+    return folder / name
