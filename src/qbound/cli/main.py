@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from qbound.cli import demo, logs, models, saved
+from qbound.cli import demo, logs, models, saved, simulators
 from qbound.cli.flags import with_groups
 from qbound.cli.spelling import with_flags
 from qbound.cli.terminal import note
@@ -15,7 +15,7 @@ from qbound.core.errors import InputError
 BAD_INPUT = 2
 COMMANDS = {
     "From a log": (demo.demo, logs.fit, logs.evaluate, saved.recommend, saved.report),
-    "From a model or a simulator": (models.solve, models.estimate, models.simulate),
+    "From a model or a simulator": (models.solve, simulators.estimate, simulators.simulate),
 }
 
 app = typer.Typer(
