@@ -174,3 +174,12 @@ def test_an_object_in_a_module(tmp_path, monkeypatch):
     ]:
         with pytest.raises(InputError, match=message):
             read_model(name)
+
+
+@pytest.mark.parametrize("spelling", [("no", "yes"), ("FALSE", "TRUE"), (0, 2), (None, 1.0)])
+@pytest.mark.parametrize("in_file", [False, True])
+def test_frames_and_files_take_the_same_spellings_of_terminated(tmp_path, spelling, in_file):
+    table = pl.DataFrame(TABLE | {"terminated": [spelling[ends] for ends in TABLE["terminated"]]})
+    table.write_csv(path := tmp_path / "model.csv")
+    mdp = read_model(str(path), gamma=0.5) if in_file else MDP.from_table(table, gamma=0.5)
+    np.testing.assert_allclose(q_of(mdp), TABLE_Q)

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 
 from qbound import MDP, problems
-from qbound.planning.backup import backup, noise_variance
+from qbound.planning.bellman import backup, noise_variance
 from qbound.planning.chain import Resolvent, closed_classes, policy_step, trapped
 from tests.qstar.samples import random_arrays
 

@@ -11,7 +11,7 @@ import qbound
 from qbound import MDP, InputError, problems
 from qbound.core.mdp import Outcomes
 from qbound.planning import optimal
-from qbound.planning.backup import backup
+from qbound.planning.bellman import backup
 from tests.qstar.samples import queue, ragged, random_arrays
 
 SEPSIS = Path(__file__).parents[3] / "shared/data/icu_sepsis/dynamics.npz"

@@ -7,7 +7,7 @@ import pytest
 
 import qbound
 from qbound import MDP, problems
-from qbound.planning.backup import noise_variance
+from qbound.planning.bellman import noise_variance
 from qbound.planning.optimal import optimise
 from qbound.qstar import propagation
 from tests.qstar.samples import random_arrays

@@ -10,18 +10,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from qbound import problems
 from qbound.core.errors import InputError, check_number
 from qbound.core.mdp import SparseMDP
 from qbound.core.text import printable, shorten
-from qbound.io.cells import as_flags, as_labels, as_numbers, check_filled, numbers_in
 from qbound.io.formats.header import simplified
-from qbound.io.formats.table import Cells
 from qbound.io.models.mdp import MDP
-from qbound.io.models.table import REQUIRED
-from qbound.io.tables import SmallTable
+from qbound.io.models.table import REQUIRED, parts_of_table
 from qbound.simulators.model import Model
 from qbound.simulators.simulator import Simulator
 
@@ -60,37 +55,7 @@ def _named(name: str, encoding: str) -> Model:
         return _environment(name)
     if name.endswith(".py"):
         raise InputError(f"Name the object in {printable(name)}, as in {printable(name)}:NAME.")
-    return _table(SmallTable.open(name, REQUIRED, encoding))
-
-
-def _table(table: SmallTable) -> MDP:
-    remedy = f"A model needs the columns {', '.join(REQUIRED)}."
-    cells = {name: table.column(name, remedy) for name in REQUIRED}
-    columns: dict[str, Any] = {name: as_labels(cells[name], name) for name in ("state", "action")}
-    columns["next_state"] = as_labels(cells["next_state"], "next_state", optional=True)
-    columns |= {name: _numbers(cells[name], name, columns) for name in ("probability", "reward")}
-    if (variance := table.optional("reward_variance")) is not None:
-        columns["reward_variance"] = as_numbers(variance, "reward_variance")
-    if (ends := table.optional("terminated") or table.optional("done")) is not None:
-        columns["terminated"] = as_flags(ends)
-        check_filled(cells["next_state"].where(~columns["terminated"]), "next_state")
-    elif columns["next_state"].has_nulls():
-        remedy = "Fill it in or, where the episode ends, add a terminated column."
-        cells["next_state"].refuse(columns["next_state"].is_null(), "is missing", remedy)
-    try:
-        return MDP.from_table(pl.DataFrame(columns), gamma=UNUSED_GAMMA)
-    except InputError as error:
-        raise InputError(f"{table.table.origin}: {error}") from None
-
-
-def _numbers(cells: Cells, role: str, labels: dict[str, Any]) -> Any:
-    """A column of finite numbers. A refusal names the pair as well as the row."""
-    numbers = pl.Series(numbers_in(cells))
-    if len(faulty := (~numbers.is_finite()).arg_true()):
-        state, action = (shorten(str(labels[name][faulty[0]])) for name in ("state", "action"))
-        remedy = f"Give the {role} of state '{state}', action '{action}' as one."
-        cells.refuse(~numbers.is_finite(), "is not a finite number", remedy)
-    return numbers
+    return MDP(*parts_of_table(name, None, None, encoding), UNUSED_GAMMA)
 
 
 def _imported(name: str) -> Model:

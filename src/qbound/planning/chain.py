@@ -34,22 +34,28 @@ def leading_to(step: sp.csr_array, goals: Mask) -> Mask:
     return np.isfinite(distance)
 
 
+def reached_from(step: sp.csr_array, origins: Mask) -> Mask:
+    """The states that the chain can reach from one of `origins`, themselves included."""
+    return leading_to(sp.csr_array(step.T), origins)
+
+
 def trapped(step: sp.csr_array) -> Mask:
     """The states from which the chain can never end."""
-    return ~leading_to(step, _may_end(step))
+    return ~leading_to(step, ending_chance(step) > 0)
 
 
 def closed_classes(step: sp.csr_array) -> tuple[Ints, Mask]:
     """For each state, its class of states that reach each other, and whether none can leave it."""
     _, own = connected_components(step > 0, connection="strong")
     origin, target = step.nonzero()
-    leaving = np.append(own[origin][own[origin] != own[target]], own[_may_end(step)])
+    leaving = np.append(own[origin][own[origin] != own[target]], own[ending_chance(step) > 0])
     return own, ~np.isin(own, leaving)
 
 
-def _may_end(step: sp.csr_array) -> Mask:
-    ending: Mask = step.sum(axis=1) < 1 - 1e-12
-    return ending
+def ending_chance(step: sp.csr_array) -> Floats:
+    """1 − Σ P(s′ | ·): the chance that each row ends the episode."""
+    missing = 1 - step.sum(axis=1)
+    return np.where(missing > 1e-12, missing, 0)
 
 
 class Resolvent:

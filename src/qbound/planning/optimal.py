@@ -13,9 +13,8 @@ from scipy.sparse.csgraph import dijkstra
 from qbound.core.arrays import Floats, Mask
 from qbound.core.errors import InputError
 from qbound.core.mdp import SparseMDP
-from qbound.planning.backup import backup
+from qbound.planning.bellman import backup, policy_values, refuse_endless
 from qbound.planning.iteration import iterate
-from qbound.planning.values import policy_values, refuse_endless
 
 MOST_IMPROVEMENTS = 2_000
 PASSES = 16  # of modified policy iteration, before and between the exact solves
@@ -31,19 +30,22 @@ class Optimum:
 
 
 def optimise(mdp: SparseMDP, guess: Floats | None = None) -> Optimum:
-    """Solve the Bellman equation, from a `guess` at V* if there is one.
+    """Solve V(s) = max_a [r + γPV](s, a), from a `guess` at V* if there is one.
 
     At γ = 1 the policy is the best of those whose episodes end.
     """
     if mdp.gamma == 1:
-        return _improve(mdp, _way_out(mdp))
+        return _policy_iteration(mdp, _proper_policy(mdp))
     values = np.zeros(len(mdp.pairs.states)) if guess is None else guess
     q, values, chosen, proven = iterate(mdp, values, PASSES)
-    return Optimum(q, values, chosen) if proven else _improve(mdp, chosen)
+    return Optimum(q, values, chosen) if proven else _policy_iteration(mdp, chosen)
 
 
-def _improve(mdp: SparseMDP, chosen: Mask) -> Optimum:
-    """Policy iteration. An action is replaced only by one that is better beyond rounding."""
+def _policy_iteration(mdp: SparseMDP, chosen: Mask) -> Optimum:
+    """V ← (I − γP_π)⁻¹ r_π and π ← argmax_a [r + γPV](s, a), in turn.
+
+    An action is replaced only by one that is better beyond rounding.
+    """
     pairs = mdp.pairs
     for _ in range(MOST_IMPROVEMENTS):
         values = policy_values(mdp, chosen)
@@ -68,7 +70,7 @@ def rounding(mdp: SparseMDP, values: Floats) -> float:
     return float(share * np.abs(values).max())
 
 
-def _way_out(mdp: SparseMDP) -> Mask:
+def _proper_policy(mdp: SparseMDP) -> Mask:
     """A policy whose episodes end: in each state, the action that best nears an end."""
     pairs, outcomes = mdp.pairs, mdp.outcomes
     size, here = len(pairs.states), pairs.state[outcomes.pair]

@@ -8,7 +8,7 @@ from scipy.integrate import cumulative_trapezoid, trapezoid
 
 from qbound.core.errors import Caveat
 from qbound.core.text import plural
-from qbound.planning.backup import noise_variance
+from qbound.planning.bellman import noise_variance
 from qbound.qstar.bands import Bands
 from qbound.qstar.job import Job
 from qbound.qstar.run import Run

@@ -13,9 +13,8 @@ from scipy.special import stdtrit
 
 from qbound.core.arrays import Floats, Mask
 from qbound.core.mdp import SparseMDP
-from qbound.planning.backup import backup, noise_variance
+from qbound.planning.bellman import EndlessError, backup, noise_variance, policy_values
 from qbound.planning.optimal import Optimum, optimise, rounding
-from qbound.planning.values import EndlessError, policy_values
 from qbound.qstar.bands import ROUNDING, Bands
 from qbound.qstar.propagation import propagate
 from qbound.qstar.tally import OutcomeCounts

@@ -7,7 +7,7 @@ import numpy as np
 
 from qbound.core.mdp import SparseMDP
 from qbound.core.pairs import Pairs
-from qbound.planning.values import EndlessError
+from qbound.planning.bellman import EndlessError
 from qbound.qstar.bands import Bands
 from qbound.qstar.counted import counted_bands
 from qbound.qstar.lanes import FEWEST_LANES, advance_lanes, lane_table

@@ -12,8 +12,8 @@ import numpy as np
 from qbound.core.arrays import Floats, Ints, Mask
 from qbound.core.compiled import kernel
 from qbound.core.mdp import SparseMDP
+from qbound.planning.bellman import resolvent_of
 from qbound.planning.chain import DENSE_STATES_FOR_MANY, TOLERANCE
-from qbound.planning.values import resolvent_of
 
 PROBES = 256  # the relative error of a standard deviation is then at most about 4%
 ROUGH = 1e-6  # a residual that is negligible beside that

@@ -7,7 +7,7 @@ import numpy as np
 from qbound.core.arrays import Floats, Ints, ratio
 from qbound.core.compiled import kernel
 from qbound.core.mdp import Outcomes, SparseMDP
-from qbound.planning.backup import backup, targets
+from qbound.planning.bellman import backup, targets
 from qbound.simulators.sweeps import Samples
 
 # The columns of Tally.sums. Rewards are summed as differences from the first one seen, so a reward

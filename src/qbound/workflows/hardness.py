@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from qbound.io.models.mdp import MDP
-from qbound.planning.backup import noise_variance
+from qbound.planning.bellman import noise_variance
 from qbound.planning.optimal import optimise, rounding
-from qbound.qstar.difficulty import concentrability, mixing_time, stationary
+from qbound.qstar.hardness import concentrability, mixing_time, stationary
 from qbound.qstar.propagation import propagate
 from qbound.results.hardness import Hardness
 from qbound.simulators.model import check_known
-from qbound.workflows.behaviour import complete_behaviour, has_choice
+from qbound.workflows.model_policy import complete_policy, has_choice
 
 
 def hardness(model: MDP, *, policy: Any = None) -> Hardness:
@@ -28,7 +28,7 @@ def hardness(model: MDP, *, policy: Any = None) -> Hardness:
     gap = float(lag[~best.chosen & has_choice(mdp)[pairs.state]].min(initial=np.inf))
     covered = mixing = None
     if policy is not None:
-        behaviour = complete_behaviour(mdp, policy)
+        behaviour = complete_policy(mdp, policy)
         shares = stationary(mdp, behaviour)
         # At γ = 1 another of the tied actions might never end the episode.
         optimal = best.chosen if mdp.gamma == 1 else pairs.best(np.where(lag, -np.inf, behaviour))

@@ -9,7 +9,7 @@ from qbound.core.log import Log
 from qbound.io.read import read_log
 from qbound.simulators.model import Model, check_model
 from qbound.simulators.rollout import roll_out
-from qbound.workflows.behaviour import behaviour_of
+from qbound.workflows.model_policy import lay_policy
 
 MOST_ROWS = 200_000_000
 
@@ -36,7 +36,7 @@ def simulate(
             "its own seed."
         )
     horizon = rows if horizon is None else min(check_whole("horizon", horizon, 1), rows)
-    behaviour = behaviour_of(model, policy, fallback)
+    behaviour = lay_policy(model, policy, fallback)
     steps = roll_out(model, behaviour.probability, rows, horizon, seed)
     visits = np.bincount(model.pairs.state[steps.pair], minlength=len(model.start))
     behaviour.check_decides(visits > 0)

@@ -6,13 +6,12 @@ import numpy as np
 
 from qbound.core.errors import InputError
 from qbound.io.models.mdp import MDP
-from qbound.planning.backup import backup
+from qbound.planning.bellman import backup, policy_values
 from qbound.planning.optimal import optimise
-from qbound.planning.values import policy_values
 from qbound.policies.policy import Policy
 from qbound.results.solution import Solution
 from qbound.simulators.model import check_known
-from qbound.workflows.behaviour import complete_behaviour
+from qbound.workflows.model_policy import complete_policy
 
 
 def solve(model: MDP, *, policy: Any = None, fallback: Any = None) -> Solution:
@@ -22,7 +21,7 @@ def solve(model: MDP, *, policy: Any = None, fallback: Any = None) -> Solution:
     """
     mdp = check_known(model, "solve")
     if policy is not None:
-        probability = complete_behaviour(mdp, policy, fallback)
+        probability = complete_policy(mdp, policy, fallback)
         values = policy_values(mdp, probability)
         q = backup(mdp, values)
     elif fallback is not None:

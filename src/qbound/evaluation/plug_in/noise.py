@@ -8,7 +8,7 @@ import numpy as np
 from qbound.core.arrays import Floats, ratio
 from qbound.core.counts import Counts
 from qbound.core.pairs import CENSORED
-from qbound.planning.backup import backup, noise_variance
+from qbound.planning.bellman import backup, noise_variance
 
 POOL_ROWS = 4  # a pool weighs as much as this many rows of whatever leans on it
 LOUDEST_PAIR = 20  # and no pair weighs more than this in a pool, which is there for the thin ones

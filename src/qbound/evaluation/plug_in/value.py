@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from qbound.core.arrays import Floats, Mask, ratio
 from qbound.core.counts import Counts
 from qbound.core.pairs import END, PairPolicy
-from qbound.planning.backup import backup
+from qbound.planning.bellman import backup
 from qbound.planning.chain import Resolvent, closed_classes, policy_step, trapped
 
 

@@ -1,6 +1,6 @@
 """A model held as a table, with one row for each thing that can happen."""
 
-import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,93 +11,91 @@ from qbound.core.errors import InputError
 from qbound.core.labels import Labels
 from qbound.core.mdp import Outcomes
 from qbound.core.pairs import END, Pairs
-from qbound.core.text import listing, shorten
+from qbound.core.text import shorten
+from qbound.io.cells import as_flags, as_labels, numbers_in
+from qbound.io.formats.frames import is_frame
+from qbound.io.formats.table import Cells
 from qbound.io.models.checks import Parts, checked
 from qbound.io.models.names import column_of, terminal_mask
+from qbound.io.tables import SmallTable
 
 REQUIRED = ("state", "action", "next_state", "probability", "reward")
-OPTIONAL = ("terminated", "reward_variance")
+NUMBERS = ("probability", "reward", "reward_variance")
 
 
-def parts_of_table(table: Any, start: Any, terminal: Any) -> Parts:
-    """See `MDP.from_table`."""
-    frame = model_columns(table)
-    ends = _flags(frame)
-    _check_filled(frame, ends)
-    states, state, successor = _states(frame, ends)
-    actions, action = Labels.of(frame.select("action"))
+def parts_of_table(source: Any, start: Any, terminal: Any, encoding: str = "utf-8") -> Parts:
+    """See `MDP.from_table`. `source` is a frame or a file."""
+    if hasattr(source, "num_columns"):  # an Arrow table
+        source = pl.DataFrame(source)
+    table = SmallTable.open(source, REQUIRED, encoding)
+    if not len(table.batch):
+        raise InputError(f"{table.table.origin} has no rows; give one for each transition.")
+    states, state, successor = _states(table)
+    actions, action = Labels.of(as_labels(_column(table, "action"), "action").to_frame("action"))
     pairs, pair = Pairs.of(states, actions, state, action)
-    columns = (_numbers(frame, name) for name in ("probability", "reward", "reward_variance"))
-    order = np.argsort(pair, kind="stable")
-    outcomes = Outcomes(
-        offsets_of(pair, len(pairs)), successor[order], *(column[order] for column in columns)
-    )
-    return checked(pairs, outcomes, start, terminal_mask(states, terminal))
+    is_terminal, order = terminal_mask(states, terminal), np.argsort(pair, kind="stable")
+    columns = (_numbers(table, name, ~is_terminal[state])[order] for name in NUMBERS)
+    outcomes = Outcomes(offsets_of(pair, len(pairs)), successor[order], *columns)
+    try:
+        return checked(pairs, outcomes, start, is_terminal)
+    except InputError as error:
+        if is_frame(source):
+            raise
+        raise InputError(f"{table.table.origin}: {error}") from None
 
 
-def model_columns(table: Any) -> pl.DataFrame:
-    """The columns that make a model, under our names, however their headers are spelled."""
-    table = table.collect() if isinstance(table, pl.LazyFrame) else table
-    if not hasattr(table, "columns"):
-        raise InputError(f"The table is a {type(table).__name__}; give a Polars or pandas frame.")
-    frame = pl.DataFrame(table)
-    ours = {_bare(name): name for name in REQUIRED + OPTIONAL} | {"done": "terminated"}
-    found = {header: ours[_bare(header)] for header in frame.columns if _bare(header) in ours}
-    for name in REQUIRED + OPTIONAL:
-        count = list(found.values()).count(name)
-        if count > 1 or (count == 0 and name in REQUIRED):
-            raise InputError(
-                f"The table has {'several columns' if count else 'no column'} for {name}. A model "
-                f"needs one each of {', '.join(REQUIRED)}; the table has "
-                f"{listing([shorten(header) for header in frame.columns], most=8)}."
-            )
-    if frame.is_empty():
-        raise InputError("The table has no rows; give one for each transition.")
-    return frame.select(pl.nth(frame.columns.index(h)).alias(name) for h, name in found.items())
+def _column(table: SmallTable, name: str) -> Cells:
+    return _without_nan(table.column(name, f"A model needs the columns {', '.join(REQUIRED)}."))
 
 
-def _bare(header: str) -> str:
-    return re.sub(r"[\s_-]", "", header).casefold()
+def _without_nan(cells: Cells) -> Cells:
+    """pandas writes NaN for an empty cell."""
+    values = cells.values
+    return replace(cells, values=values.fill_nan(None)) if values.dtype.is_float() else cells
 
 
-def _flags(frame: pl.DataFrame) -> Mask:
-    if "terminated" not in frame.columns:
-        return np.zeros(frame.height, np.bool_)
-    return np.nan_to_num(_numbers(frame, "terminated")).astype(np.bool_)
+def _terminated(table: SmallTable) -> Mask:
+    """A word for true or false, or a number, of which any but 0 is true."""
+    cells = table.optional("terminated") or table.optional("done")
+    if cells is None:
+        return np.zeros(len(table.batch), np.bool_)
+    if cells.values.dtype == pl.String or cells.values.dtype.is_numeric():
+        numbers = cells.values.cast(pl.Float64, strict=False)
+        if numbers.null_count() == cells.values.null_count():
+            return np.nan_to_num(numbers.to_numpy()).astype(np.bool_)
+    return as_flags(cells)
 
 
-def _numbers(frame: pl.DataFrame, name: str) -> Floats:
-    """A column as floats, with NaN for an empty cell and 0 where the column is absent."""
-    if name not in frame.columns:
-        return np.zeros(frame.height)
-    values = frame[name].cast(pl.Float64, strict=False)
-    if len(wrong := (values.is_null() & frame[name].is_not_null()).arg_true()):
-        cell = shorten(str(frame[name][wrong[0]]))
-        wanted = "true or false" if name == "terminated" else "a number"
-        raise InputError(f"Row {wrong[0] + 1:,} has '{cell}' for {name}; give {wanted}.")
-    return values.to_numpy()
+def _numbers(table: SmallTable, role: str, used: Mask) -> Floats:
+    """A column that is finite in the rows that are `used`. A refusal names the row and the pair."""
+    cells = _column(table, role) if role in REQUIRED else table.optional(role)
+    if cells is None:
+        return np.zeros(len(used))
+    numbers = numbers_in(cells)
+    if (faulty := used & ~np.isfinite(numbers)).any():
+        row = int(faulty.argmax())
+        state, action = (shorten(str(_column(table, name).values[row])) for name in REQUIRED[:2])
+        remedy = f"Give the {role} of state '{state}', action '{action}' as one."
+        cells.refuse(pl.Series(faulty), "is not a finite number", remedy)
+    return numbers
 
 
-def _check_filled(frame: pl.DataFrame, ends: Mask) -> None:
-    for name in ("state", "action", "next_state"):
-        empty = frame[name].is_null().to_numpy() & ~(ends & (name == "next_state"))
-        if empty.any():
-            unless = ", or mark the row in a terminated column" * (name == "next_state")
-            raise InputError(f"Row {empty.argmax() + 1:,} has no {name}. Fill it in{unless}.")
-
-
-def _states(frame: pl.DataFrame, ends: Mask) -> tuple[Labels, Ints, Ints]:
+def _states(table: SmallTable) -> tuple[Labels, Ints, Ints]:
     """The states, each row's, and each row's successor."""
-    here, there = frame["state"], frame["next_state"].filter(~ends)
+    here, goes_on = as_labels(_column(table, "state"), "state"), ~_terminated(table)
+    following = _column(table, "next_state").where(goes_on)
+    remedy = "Fill it in or, where the episode ends, mark the row in a terminated column."
+    following.check(following.values.is_null(), "is missing", remedy)
+    there = as_labels(following, "next_state")
     if here.dtype.is_integer() and there.dtype.is_float() and (there == there.round()).all():
         there = there.cast(pl.Int64)  # pandas makes floats of integers that have gaps
-    both = [column.alias("state").to_frame() for column in (here, there)]
+    both = [column.to_frame("state") for column in (here, there)]
     if here.dtype != there.dtype and not (here.dtype.is_integer() and there.dtype.is_integer()):
         both = [column.cast(pl.String) for column in both]
     states, codes = Labels.of(pl.concat(both, how="vertical_relaxed"))
-    successor = np.full(frame.height, END, np.int32)
-    successor[~ends] = codes[frame.height :]
-    return states, codes[: frame.height], successor
+    successor = np.full(len(here), END, np.int32)
+    successor[goes_on] = codes[len(here) :]
+    return states, codes[: len(here)], successor
 
 
 def table_of(rows: list[tuple[Any, ...]]) -> pl.DataFrame:

@@ -4,12 +4,18 @@ import math
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
 
 from qbound.core.arrays import Floats, Mask, max_by, ratio, sum_by
 from qbound.core.mdp import SparseMDP
-from qbound.planning.chain import DENSE_STATES_FOR_MANY, Resolvent, leading_to, policy_step
-from qbound.planning.values import resolvent_of
+from qbound.planning.bellman import resolvent_of
+from qbound.planning.chain import (
+    DENSE_STATES_FOR_MANY,
+    Resolvent,
+    closed_classes,
+    ending_chance,
+    policy_step,
+    reached_from,
+)
 
 MOST_DOUBLINGS = 40
 ROWS_AT_ONCE = 2_048
@@ -18,7 +24,7 @@ ROWS_AT_ONCE = 2_048
 def stationary(mdp: SparseMDP, behaviour: Floats) -> Floats:
     """The long-run share of each state under `behaviour`, with a new start after every end."""
     step = policy_step(mdp, behaviour)
-    ends = sp.csr_array(_leak(step)[:, None])
+    ends = sp.csr_array(ending_chance(step)[:, None])
     start = np.append(mdp.start, 0)  # a last state stands between two episodes
     restarting = sp.vstack([sp.hstack([step, ends]), sp.csr_array(start[None, :])])
     shares = _long_run(sp.csr_array(restarting), start)[:-1]
@@ -28,7 +34,7 @@ def stationary(mdp: SparseMDP, behaviour: Floats) -> Floats:
 def concentrability(mdp: SparseMDP, optimal: Mask, logged: Floats) -> float:
     """C* = max d*(s, a) / μ(s, a), for the `optimal` pairs and the `logged` share of each pair."""
     choice = optimal.astype(np.float64)
-    reached = leading_to(sp.csr_array(policy_step(mdp, choice).T), mdp.start > 0)
+    reached = reached_from(policy_step(mdp, choice), mdp.start > 0)
     visits = resolvent_of(mdp, choice).occupancy(mdp.start)[mdp.pairs.state]
     needed = optimal & reached[mdp.pairs.state]
     return float(ratio(visits[needed] / visits[needed].sum(), logged[needed], math.inf).max())
@@ -42,7 +48,7 @@ def mixing_time(mdp: SparseMDP, behaviour: Floats, shares: Floats) -> float | No
     if len(shares) > DENSE_STATES_FOR_MANY:
         return None
     step = policy_step(mdp, behaviour)
-    powers = [step.toarray() + np.outer(_leak(step), mdp.start)]  # of 1, 2, 4, ... steps
+    powers = [step.toarray() + np.outer(ending_chance(step), mdp.start)]  # of 1, 2, 4, ... steps
     later, steps = np.eye(len(shares)), 1  # the pair's own step comes before `later`
     if _distance(mdp, later, shares) <= 0.25:
         return 1
@@ -61,15 +67,9 @@ def _distance(mdp: SparseMDP, later: Floats, shares: Floats) -> float:
     worst, afresh = 0.0, mdp.start @ later
     for first in range(0, len(mdp.pairs), ROWS_AT_ONCE):
         rows = mdp.transitions[first : first + ROWS_AT_ONCE]
-        reached = rows @ later + np.outer(_leak(rows), afresh)
+        reached = rows @ later + np.outer(ending_chance(rows), afresh)
         worst = max(worst, np.abs(reached - shares).sum(axis=1).max() / 2)
     return float(worst)
-
-
-def _leak(step: sp.csr_array) -> Floats:
-    """The chance that each row ends the episode."""
-    missing = 1 - step.sum(axis=1)
-    return np.where(missing > 1e-12, missing, 0)
 
 
 def _long_run(step: sp.csr_array, start: Floats) -> Floats:
@@ -79,9 +79,8 @@ def _long_run(step: sp.csr_array, start: Floats) -> Floats:
     between two returns to its busiest state.
     """
     step.eliminate_zeros()
-    count, label = connected_components(step, connection="strong")
-    source, target = (label[ends] for ends in step.nonzero())
-    closed = ~np.isin(label, source[source != target])
+    label, closed = closed_classes(step)
+    count = int(label.max()) + 1
     busy = Resolvent(step, 0.9999).occupancy(np.ones(len(start)))
     tops = np.flatnonzero(closed & (busy == max_by(label, busy, count)[label]))
     home = np.zeros(len(start))
@@ -89,6 +88,6 @@ def _long_run(step: sp.csr_array, start: Floats) -> Floats:
     arrivals = Resolvent(sp.csr_array(sp.diags_array(1.0 - closed) @ step), 1).occupancy(start)
     cycle = Resolvent(sp.csr_array(step @ sp.diags_array(1 - home)), 1).occupancy(home) * closed
     weight = ratio(sum_by(label, arrivals * closed, count), sum_by(label, cycle, count))
-    reached = leading_to(sp.csr_array(step.T), start > 0)
+    reached = reached_from(step, start > 0)
     shares: Floats = np.maximum(cycle * weight[label], 0) * reached
     return shares

@@ -1,4 +1,4 @@
-"""The exact value of a policy."""
+"""The Bellman equation of a policy: one backup, its noise, and the fixed point."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -7,6 +7,27 @@ from qbound.core.arrays import Floats, Mask
 from qbound.core.errors import InputError
 from qbound.core.mdp import SparseMDP
 from qbound.planning.chain import TOLERANCE, Resolvent, leading_to, policy_step, trapped
+
+
+def backup(mdp: SparseMDP, values: Floats) -> Floats:
+    """Q(s, a) = r(s, a) + γ Σ P(s′ | s, a) V(s′)."""
+    q: Floats = mdp.mean_reward + mdp.gamma * (mdp.transitions @ values)
+    return q
+
+
+def targets(mdp: SparseMDP, values: Floats) -> Floats:
+    """r + γV(s′) for each outcome."""
+    futures = np.append(mdp.gamma * values, 0)  # the last entry serves every ending
+    target: Floats = mdp.outcomes.reward + futures[np.maximum(mdp.outcomes.successor, -1)]
+    return target
+
+
+def noise_variance(mdp: SparseMDP, values: Floats) -> Floats:
+    """Var(Z)(s, a) = Var[r + γV(s′) | s, a]: the reward and the successor are taken together."""
+    outcomes = mdp.outcomes
+    surprise = targets(mdp, values)
+    surprise -= outcomes.spread(outcomes.expect(surprise))
+    return outcomes.expect(surprise**2 + outcomes.reward_variance)
 
 
 class EndlessError(InputError):

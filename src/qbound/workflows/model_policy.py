@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from qbound.core.arrays import Floats, Mask, ratio
 from qbound.core.errors import InputError
@@ -14,13 +13,13 @@ from qbound.core.pairs import PairPolicy, Pairs
 from qbound.io.keyed import Naming
 from qbound.io.models.names import SUM_TOLERANCE, numbers, plain
 from qbound.io.policies import read_policy
-from qbound.planning.chain import leading_to, policy_step
+from qbound.planning.chain import leading_to, policy_step, reached_from
 from qbound.results.load import policy_in
 from qbound.simulators.model import Model
 
 
 @dataclass(frozen=True, eq=False)
-class Behaviour:
+class ModelPolicy:
     """The probability of each pair. It is uniform in the states that were left `undecided`."""
 
     pairs: Pairs
@@ -37,26 +36,25 @@ class Behaviour:
             )
 
 
-def behaviour_of(model: Model, policy: Any, fallback: Any = None) -> Behaviour:
+def lay_policy(model: Model, policy: Any, fallback: Any = None) -> ModelPolicy:
     """`policy`, with `fallback` where it abstains. No policy at all is the uniformly random one."""
     pairs = model.pairs
     probability = ratio(np.ones(len(pairs)), np.diff(pairs.offsets)[pairs.state])
     undecided = has_choice(model) & (policy is not None)
     for source in (fallback, policy):
         if source is not None:
-            choice = _choice(source, pairs)
-            probability = np.where(choice.decided[pairs.state], choice.probability, probability)
-            undecided &= ~choice.decided
-    return Behaviour(pairs, probability, undecided)
+            given = _pair_policy(source, pairs)
+            probability = np.where(given.decided[pairs.state], given.probability, probability)
+            undecided &= ~given.decided
+    return ModelPolicy(pairs, probability, undecided)
 
 
-def complete_behaviour(mdp: SparseMDP, policy: Any, fallback: Any = None) -> Floats:
+def complete_policy(mdp: SparseMDP, policy: Any, fallback: Any = None) -> Floats:
     """The probability of each pair under a policy that decides wherever it can get to."""
-    behaviour = behaviour_of(mdp, policy, fallback)
-    if behaviour.undecided.any():
-        backwards = sp.csr_array(policy_step(mdp, behaviour.probability).T)
-        behaviour.check_decides(leading_to(backwards, mdp.start > 0))
-    return behaviour.probability
+    laid = lay_policy(mdp, policy, fallback)
+    if laid.undecided.any():
+        laid.check_decides(reached_from(policy_step(mdp, laid.probability), mdp.start > 0))
+    return laid.probability
 
 
 def has_choice(model: Model) -> Mask:
@@ -70,32 +68,32 @@ def has_choice(model: Model) -> Mask:
     return several & leading_to(policy_step(model, np.ones(len(model.pairs))), pays)
 
 
-def _choice(source: Any, pairs: Pairs) -> PairPolicy:
+def _pair_policy(source: Any, pairs: Pairs) -> PairPolicy:
     if isinstance(source, np.ndarray | list):
-        choice = _from_array(numbers("The policy", source), pairs)
+        given = _from_array(numbers("The policy", source), pairs)
     else:
         policy = read_policy(_respelled(policy_in(source)), Naming(pairs.states.names))
-        choice = policy.on(pairs)
-        if len(policy.pairs) and not choice.decided.any():
+        given = policy.on(pairs)
+        if len(policy.pairs) and not given.decided.any():
             raise InputError(
                 "None of the policy's states is in the model, whose states are "
                 f"{pairs.states.describe_some(np.arange(len(pairs.states)))}."
             )
-    if len(states := np.flatnonzero(choice.elsewhere > 0)):
+    if len(states := np.flatnonzero(given.elsewhere > 0)):
         offered = pairs.action[pairs.state == states[0]]
         raise InputError(
             f"In state {pairs.states.describe(states[0])} the policy takes an action that the "
             f"model does not offer. The actions there are: {pairs.actions.describe_some(offered)}."
         )
-    return choice
+    return given
 
 
 def _respelled(source: Any) -> Any:
     """A dict gets its labels spelled as the model's tables do."""
     if isinstance(source, Mapping):
         return {
-            plain(state): _respelled(choice) if isinstance(choice, Mapping) else plain(choice)
-            for state, choice in source.items()
+            plain(state): _respelled(given) if isinstance(given, Mapping) else plain(given)
+            for state, given in source.items()
         }
     return source
 
