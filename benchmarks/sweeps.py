@@ -13,9 +13,9 @@ import numpy as np
 import qbound
 from benchmarks.timing import Comparison, compare, threads
 from qbound.problems import random_mdp
+from qbound.qstar.averaged_q import Run
 from qbound.qstar.job import Job
 from qbound.qstar.lanes import LANES
-from qbound.qstar.run import Run
 from qbound.simulators.tabular import TableSampler
 
 METHOD = qbound.AveragedQ(correction=False, burn_in=0)

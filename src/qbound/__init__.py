@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from qbound.learners.pessimistic_q.lcb_q import LCBQ as LCBQ
     from qbound.learners.pessimistic_q.vr_lcb_q import VRLCBQ as VRLCBQ
     from qbound.policies.policy import Policy as Policy
-    from qbound.qstar.settings import AveragedQ as AveragedQ
+    from qbound.qstar.averaged_q import AveragedQ as AveragedQ
     from qbound.results.estimate import Estimate as Estimate
     from qbound.results.hardness import Hardness as Hardness
     from qbound.results.load import load as load
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from qbound.workflows.solve import solve as solve
 
 _HOMES = {
-    "AveragedQ": "qstar.settings",
+    "AveragedQ": "qstar.averaged_q",
     "Caveat": "core.errors",
     "Estimate": "results.estimate",
     "Hardness": "results.hardness",

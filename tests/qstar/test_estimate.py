@@ -9,7 +9,8 @@ import pytest
 import qbound
 from qbound import MDP, AveragedQ, InputError, estimate, problems
 from qbound.core.progress import listening
-from qbound.qstar.scaling import critical_value
+from qbound.qstar.averaged_q import update
+from qbound.qstar.random_scaling import critical_value
 from qbound.simulators.tabular import TableSampler
 from tests.qstar.samples import codes, queue, queue_mdp, queue_step, ragged
 
@@ -48,6 +49,15 @@ def test_matches_plain_python_on_the_same_samples(method, step, skipped):
     result = estimate(mdp, steps=300, method=method, seed=3)
     np.testing.assert_allclose(result.q, np.mean(iterates[skipped:], axis=0), atol=1e-12)
     np.testing.assert_allclose(result.iterates()["last"], q, atol=1e-12)
+
+
+def test_the_tuned_kernel_is_the_plain_update():
+    mdp = problems.gridworld(20)  # more pairs than are updated together, and an end
+    (samples,) = TableSampler.of(mdp).blocks(0, range(30), map)
+    q, rewards = np.zeros(len(mdp.pairs)), np.broadcast_to(samples.reward, samples.successor.shape)
+    for t, (successor, reward) in enumerate(zip(samples.successor, rewards, strict=True), 1):
+        q = update(q, reward, successor, t**-0.51, mdp.pairs, mdp.gamma)
+    np.testing.assert_allclose(estimate(mdp, steps=30).iterates()["last"], q, atol=1e-12)
 
 
 def test_the_correction_solves_the_counted_model():

@@ -9,11 +9,10 @@ from scipy.integrate import cumulative_trapezoid, trapezoid
 from qbound.core.errors import Caveat
 from qbound.core.text import plural
 from qbound.planning.bellman import noise_variance
+from qbound.qstar.averaged_q import AveragedQ, Run, burned
 from qbound.qstar.bands import Bands
 from qbound.qstar.job import Job
-from qbound.qstar.run import Run
-from qbound.qstar.settings import AveragedQ, burned
-from qbound.qstar.tally import OutcomeCounts
+from qbound.qstar.outcome_counts import OutcomeCounts
 
 FEW_SWEEPS = 100
 RARE = 5  # an outcome seen less often says little about its chance
@@ -25,8 +24,8 @@ def caveats(job: Job, run: Run, bands: Bands) -> tuple[Caveat, ...]:
     """The warnings on a run."""
     widest = bands.widest
     own = (
-        _rare(job, run.tally, run.sweeps, bands)
-        if run.tally
+        _rare(job, run.counts, run.sweeps, bands)
+        if run.counts
         else _uncorrected(job, run, bands, widest)
     )
     return (*_length(job, run.sweeps, widest), *own)
@@ -58,12 +57,12 @@ def _length(job: Job, sweeps: int, widest: float) -> Iterator[Caveat]:
         )
 
 
-def _rare(job: Job, tally: OutcomeCounts, sweeps: int, bands: Bands) -> Iterator[Caveat]:
+def _rare(job: Job, counts: OutcomeCounts, sweeps: int, bands: Bands) -> Iterator[Caveat]:
     """Pairs that owe most of their noise to outcomes seen only a few times."""
     if bands.widest == np.inf:
         return
-    counted, values = job.counted(tally, sweeps), job.pairs.total(bands.q * bands.chosen)
-    miss = tally.largest_miss(counted, values)
+    counted, values = job.counted(counts, sweeps), job.pairs.total(bands.q * bands.chosen)
+    miss = counts.largest_miss(counted, values)
     leans = (RARE - 0.5) * miss**2 > sweeps * noise_variance(counted, values)
     if len(pairs := np.flatnonzero(leans & (miss > 1e-9 * abs(bands.q)))):
         yield Caveat(

@@ -11,8 +11,7 @@ import numpy as np
 from qbound.core.arrays import Floats, Ints, Keys
 from qbound.core.compiled import kernel
 from qbound.core.pairs import Pairs
-from qbound.qstar.run import Run, marks_kept, stretches
-from qbound.qstar.settings import AveragedQ, step_sizes
+from qbound.qstar.averaged_q import AveragedQ, Run, marks_kept, spans, step_sizes
 from qbound.simulators.streams import bits, streams_of, sweep_keys
 from qbound.simulators.sweeps import Sampler
 from qbound.simulators.tabular import SamplingTable, TableSampler
@@ -45,10 +44,10 @@ def advance_lanes(
     q = np.array([run.last for run in runs]).T.copy()
     before = np.array([run.sums for run in runs]).transpose(1, 2, 0)
     sums = dict(zip(runs[0].marks, before, strict=True))
-    for stretch in stretches(runs[0].marks, stop, method):
-        sums[stretch.stop] = total = sums[stretch.start].copy()
-        steps = step_sizes(method, gamma, stretch)
-        _sweep(pairs.offsets, table, gamma, steps, streams, stretch.start, q, total)
+    for span in spans(runs[0].marks, stop, method):
+        sums[span.stop] = total = sums[span.start].copy()
+        steps = step_sizes(method, gamma, span)
+        _sweep(pairs.offsets, table, gamma, steps, streams, span.start, q, total)
     marks = marks_kept(stop, method)
     after = np.array([sums[mark] for mark in marks]).transpose(2, 0, 1).copy()
     lanes = zip(runs, q.T.copy(), after, strict=True)
@@ -66,7 +65,7 @@ def _sweep(
     q: Floats,
     total: Floats,
 ) -> None:
-    """`q` and `total` are pairs × lanes."""
+    """Draw a sample and `update`, for each of the `steps`. `q` and `total` are pairs × lanes."""
     lanes = len(streams)
     future = np.zeros((len(offsets) + 1, lanes))  # rows: the end, γV of each state, and a spare
     low, high = np.empty(lanes, np.uint32), np.empty(lanes, np.uint32)

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from qbound.core.arrays import Floats
+from qbound.core.arrays import Floats, groups_of, offsets_of
 from qbound.core.errors import Caveat
 from qbound.core.interval import Interval
 from qbound.core.pairs import Pairs
 from qbound.policies.policy import Policy
+from qbound.qstar.averaged_q import Run
 from qbound.qstar.bands import Bands
-from qbound.qstar.run import Run
+from qbound.qstar.outcome_counts import COLUMNS, OutcomeCounts
 from qbound.results.archive import Contents, pack_pairs, pack_policy, unpack_pairs
 from qbound.results.base import Saved, as_json
 from qbound.results.estimate_summary import EstimateSummary
-from qbound.results.runs import pack_run, unpack_run
 from qbound.results.states import state_table
 
 
@@ -121,7 +121,7 @@ class Estimate(Saved):
             {"settings": self.settings, "warnings": warnings, "fingerprint": fingerprint},
             {"start": pl.DataFrame({"start": start}), "bands": pl.DataFrame(self._bands._asdict())},
         )
-        return pack_policy(self.policy) | pack_pairs(pairs, "model") | pack_run(self._run) | own
+        return pack_policy(self.policy) | pack_pairs(pairs, "model") | _pack_run(self._run) | own
 
     @classmethod
     def _restore(cls, contents: Contents) -> Self:
@@ -131,6 +131,29 @@ class Estimate(Saved):
             tuple(Caveat(**warning) for warning in fields["warnings"]),
             fields["settings"],
             Subject(unpack_pairs(contents, "model"), start, fields["fingerprint"]),
-            unpack_run(contents),
+            _unpack_run(contents),
             Bands(*(np.array(tables["bands"][name]) for name in Bands._fields)),
         )
+
+
+def _pack_run(run: Run) -> Contents:
+    """The last iterate, the sum of the iterates at each mark, and any counts."""
+    sums = {f"sum_{mark}": total for mark, total in zip(run.marks, run.sums, strict=True)}
+    tables = {"run/iterates": pl.DataFrame({"last": run.last, **sums})}
+    if (counts := run.counts) is not None:
+        rows = {"pair": groups_of(counts.offsets), "successor": counts.successor}
+        tables["run/tally"] = pl.DataFrame(rows | dict(zip(COLUMNS, counts.sums.T, strict=True)))
+    return Contents({"run": {"seed": run.seed, "marks": run.marks}}, tables)
+
+
+def _unpack_run(contents: Contents) -> Run:
+    """The inverse of `_pack_run`."""
+    fields, iterates = contents.fields["run"], contents.tables["run/iterates"]
+    sums = tuple(np.array(iterates[f"sum_{mark}"]) for mark in fields["marks"])
+    counts = None
+    if (rows := contents.tables.get("run/tally")) is not None:
+        offsets = offsets_of(rows["pair"].to_numpy(), iterates.height)
+        counts = OutcomeCounts(
+            offsets, np.array(rows["successor"]), np.array(rows[COLUMNS], order="C")
+        )
+    return Run(fields["seed"], np.array(iterates["last"]), tuple(fields["marks"]), sums, counts)

@@ -13,10 +13,10 @@ from qbound.results.folder import POLICY, REPORT, RESULT, is_unedited
 from qbound.results.result import Result
 from qbound.results.solution import Solution
 
-KINDS: tuple[type[Saved], ...] = (Result, Estimate, Solution)
+KINDS: tuple[type[Result | Estimate | Solution], ...] = (Result, Estimate, Solution)
 
 
-def load(path: str | Path) -> Any:
+def load(path: str | Path) -> Result | Estimate | Solution:
     """The result that `save`, or `--out`, put into the folder `path`, as its own class."""
     file = result_file(path)
     kind, contents = read_archive(file)

@@ -23,7 +23,7 @@ from qbound.simulators.sweeps import Each, Samples, pieces
 SAMPLES_A_BLOCK = 1 << 19
 SWEEPS_A_BLOCK = 32, 2_048  # fewer would leave the vector units idle
 MOST_COMPARED = 128  # outcomes of a pair; among more, bisection is faster
-TILE = 64  # pairs whose samples are written out, or looked up, together
+PAIRS_DRAWN_TOGETHER = 64  # their samples are written out, or looked up, in one pass
 
 Values = TypeVar("Values", Floats, Ints)
 
@@ -88,9 +88,9 @@ class TableSampler:
 def _pick(offsets: Ints, cut: Ints, label: Ints, keys: tuple[Words, Words], out: Ints) -> None:
     """The `label` of the outcome that each sweep draws for each pair."""
     (low, high), (count, pairs) = keys, out.shape
-    drawn, picked = np.empty(count, np.int32), np.empty((TILE, count), np.int32)
-    for begin in range(0, pairs, TILE):
-        width = min(TILE, pairs - begin)
+    drawn, picked = np.empty(count, np.int32), np.empty((PAIRS_DRAWN_TOGETHER, count), np.int32)
+    for begin in range(0, pairs, PAIRS_DRAWN_TOGETHER):
+        width = min(PAIRS_DRAWN_TOGETHER, pairs - begin)
         for j in range(width):
             first, last = offsets[begin + j], offsets[begin + j + 1] - 1
             start = label[first]
@@ -125,9 +125,11 @@ def _passed(drawn: np.int32, rise: tuple[np.int32, np.int32]) -> np.int32:
 @kernel
 def _look_up(values: Values, outcome: Ints, out: Values) -> Values:
     """values[outcome], a few pairs at a time, so that their values are read from memory once."""
-    for first in range(0, outcome.shape[1], TILE):
+    for first in range(0, outcome.shape[1], PAIRS_DRAWN_TOGETHER):
         for t in range(len(outcome)):
-            for pair in range(np.uint64(first), np.uint64(min(first + TILE, outcome.shape[1]))):
+            for pair in range(
+                np.uint64(first), np.uint64(min(first + PAIRS_DRAWN_TOGETHER, outcome.shape[1]))
+            ):
                 out[t, pair] = values[np.uint32(outcome[t, pair])]
     return out
 

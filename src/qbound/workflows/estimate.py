@@ -1,32 +1,64 @@
 """Q* with intervals, from a model or a simulator."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsIndex, TypedDict, Unpack, overload
 
 from qbound.core.errors import InputError, check_number, check_whole
 from qbound.core.mdp import SparseMDP
 from qbound.core.parallel import as_executor
 from qbound.planning.optimal import optimise
+from qbound.qstar.averaged_q import AveragedQ
 from qbound.qstar.bands import miss_rate
 from qbound.qstar.caveats import caveats
-from qbound.qstar.job import Job
-from qbound.qstar.settings import AveragedQ
+from qbound.qstar.job import Job, Sweeping
 from qbound.results.estimate import Estimate, Subject
 from qbound.simulators.model import Model, check_model
 from qbound.simulators.sweeps import FunctionSampler, Sampler
 from qbound.simulators.tabular import TableSampler
 from qbound.workflows.resuming import fingerprint, starting_point
-from qbound.workflows.sweeping import Sweeping
 
 MAX_SAMPLES_OF_MDP = 10**9
 MAX_SAMPLES_OF_SIMULATOR = 10**7
 MOST_STEPS = 10**15
 
 Earlier = Estimate | str | Path
+Seeds = Iterable[SupportsIndex]
 
 
+class Keywords(TypedDict, total=False):
+    """Those of `estimate` that do not decide whether it returns one result or a list."""
+
+    steps: int | None
+    precision: float | None
+    max_samples: int | None
+    method: AveragedQ | None
+    level: float
+    simultaneous: bool
+    executor: Any
+
+
+@overload
+def estimate(  # type: ignore[overload-overlap]  # a str is one folder, though it is a Sequence
+    model: Model,
+    *,
+    seed: int | None = None,
+    resume: Earlier | None = None,
+    **keywords: Unpack[Keywords],
+) -> Estimate: ...
+@overload
+def estimate(
+    model: Model, *, seed: Seeds, resume: None = None, **keywords: Unpack[Keywords]
+) -> list[Estimate]: ...
+@overload
+def estimate(
+    model: Model,
+    *,
+    seed: Seeds | None = None,
+    resume: Sequence[Earlier],
+    **keywords: Unpack[Keywords],
+) -> list[Estimate]: ...
 def estimate(
     model: Model,
     *,
@@ -36,10 +68,10 @@ def estimate(
     method: AveragedQ | None = None,
     level: float = 0.95,
     simultaneous: bool = False,
-    seed: int | Sequence[int] | None = None,
+    seed: int | Seeds | None = None,
     resume: Earlier | Sequence[Earlier] | None = None,
     executor: Any = None,
-) -> Any:
+) -> Estimate | list[Estimate]:
     """Q*, V* and the greedy policy, by averaged Q-learning, as an `Estimate`.
 
     Give `steps`, the number of sweeps over every pair, or `precision`: sample until no half-width

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from qbound.core.errors import InputError, check_whole
-from qbound.qstar.run import Run
-from qbound.qstar.settings import AveragedQ
+from qbound.qstar.averaged_q import AveragedQ, Run
 from qbound.results.estimate import Estimate, Subject
 from qbound.results.load import load
 from qbound.simulators.model import Model

@@ -1,9 +1,12 @@
-"""Intervals for Q* from the model that the counted sweeps make.
+"""Plug-in intervals for Q*, from the model that the counted sweeps make.
 
-Where one policy is clearly best, they are Q̂ ± z √(diag(Var_Q)/T), by equation 9. Where actions
-are close, the max makes Q̂ too high, and the variance depends on which action is really best. So
-the lower end is moved down to a cross-fitted estimate, and the upper end also allows for the policy
-that looks best under optimism.
+With Q̂ its solution, π its best policy and Z = r + γV̂(s′), they are the paper's equation 9:
+
+    Q̂ ± z √(diag(Var_Q) / T),    Var_Q = (I − γP^π)⁻¹ Var(Z) (I − γP^π)⁻ᵀ.
+
+That holds where one policy is clearly best. Where actions are close, the max makes Q̂ too high, and
+the variance depends on which action is really best. So the lower end is moved down to a
+cross-fitted estimate, and the upper end also allows for the policy that looks best under optimism.
 """
 
 from dataclasses import replace
@@ -16,25 +19,25 @@ from qbound.core.mdp import SparseMDP
 from qbound.planning.bellman import EndlessError, backup, noise_variance, policy_values
 from qbound.planning.optimal import Optimum, optimise, rounding
 from qbound.qstar.bands import ROUNDING, Bands
+from qbound.qstar.outcome_counts import OutcomeCounts
 from qbound.qstar.propagation import propagate
-from qbound.qstar.tally import OutcomeCounts
 
 # Among k tied actions with normal noise, the two halves of a cross-fit have the correlation
 # μₖ² / (k − 1), where μₖ is the mean of the largest of k standard normals. It peaks at k = 3.
 TIED_CORRELATION = 0.36
 
 
-def counted_bands(
-    mdp: SparseMDP, tally: OutcomeCounts, sweeps: int, guess: Floats, miss: float
+def plug_in_bands(
+    mdp: SparseMDP, counts: OutcomeCounts, sweeps: int, guess: Floats, miss: float
 ) -> Bands:
     """`mdp` is the counted model of at least two sweeps, and `guess` is near its V*."""
     best = optimise(mdp, guess)
     scale = float(stdtrit(sweeps - 1, miss / 2) ** 2 / (sweeps - 1))  # variance to half-width²
-    noise = _squared_margins(mdp, tally, scale, best.values)
+    noise = _squared_margins(mdp, counts, scale, best.values)
     margin, lead = np.sqrt(propagate(mdp, best.chosen, noise))
-    fair_q, fair_values = _cross_fit(mdp, tally, sweeps, best)
+    fair_q, fair_values = _cross_fit(mdp, counts, sweeps, best)
     settled = _settled(mdp, best, fair_q, lead - rounding(mdp, best.values))
-    upper = _optimistic(mdp, tally, best, best.q + margin, scale)
+    upper = _optimistic(mdp, counts, best, best.q + margin, scale)
     if not settled.all():
         inflated = noise * (1 + TIED_CORRELATION * (best.chosen & ~settled))
         margin = np.sqrt(propagate(mdp, best.chosen, inflated).q)
@@ -44,23 +47,23 @@ def counted_bands(
     return Bands(best.q, lower, upper + slack, best.chosen, value_lower, settled)
 
 
-def _squared_margins(mdp: SparseMDP, tally: OutcomeCounts, scale: float, values: Floats) -> Floats:
+def _squared_margins(mdp: SparseMDP, counts: OutcomeCounts, scale: float, values: Floats) -> Floats:
     """Those of each pair's mean target, as if it had z² more samples like its most extreme one.
 
     A rare outcome that came too seldom makes a pair look steadier too. Agresti and Coull (1998)
     mend the interval for a proportion in the same way. With many samples it adds nothing.
     """
-    return scale * noise_variance(mdp, values) + (scale * tally.largest_miss(mdp, values)) ** 2
+    return scale * noise_variance(mdp, values) + (scale * counts.largest_miss(mdp, values)) ** 2
 
 
 def _cross_fit(
-    mdp: SparseMDP, tally: OutcomeCounts, sweeps: int, best: Optimum
+    mdp: SparseMDP, counts: OutcomeCounts, sweeps: int, best: Optimum
 ) -> tuple[Floats, Floats]:
     """Q and V of the policy chosen on each half of the sweeps, as the other half values it.
 
     No policy is better than the optimal one, so this errs low where Q̂ errs high.
     """
-    halves = [replace(mdp, outcomes=tally.half(parity, sweeps)) for parity in (0, 1)]
+    halves = [replace(mdp, outcomes=counts.half(parity, sweeps)) for parity in (0, 1)]
     optima = [optimise(half, best.values) for half in halves]
     if np.array_equal(optima[0].chosen, optima[1].chosen):
         values = [optimum.values for optimum in optima]
@@ -73,7 +76,7 @@ def _cross_fit(
 
 
 def _optimistic(
-    mdp: SparseMDP, tally: OutcomeCounts, best: Optimum, upper: Floats, scale: float
+    mdp: SparseMDP, counts: OutcomeCounts, best: Optimum, upper: Floats, scale: float
 ) -> Floats:
     """The higher upper end of two policies: the greedy one, and the one greedy in those ends.
 
@@ -86,7 +89,7 @@ def _optimistic(
         values = policy_values(mdp, bold)
     except EndlessError:
         return upper
-    margin = np.sqrt(propagate(mdp, bold, _squared_margins(mdp, tally, scale, values)).q)
+    margin = np.sqrt(propagate(mdp, bold, _squared_margins(mdp, counts, scale, values)).q)
     return np.maximum(upper, backup(mdp, values) + margin)
 
 

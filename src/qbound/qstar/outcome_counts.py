@@ -10,9 +10,9 @@ from qbound.core.mdp import Outcomes, SparseMDP
 from qbound.planning.bellman import backup, targets
 from qbound.simulators.sweeps import Samples
 
-# The columns of Tally.sums. Rewards are summed as differences from the first one seen, so a reward
-# that never varies has a variance of exactly 0, however large it is. The last column is the largest
-# of those differences, with its sign.
+# The columns of OutcomeCounts.sums. Rewards are summed as differences from the first one seen, so a
+# reward that never varies has a variance of exactly 0, however large it is. The last column is the
+# largest of those differences, with its sign.
 COLUMNS = ("even", "odd", "even_excess", "odd_excess", "squared_excess", "first_reward", "farthest")
 COUNT, EXCESS, SQUARES, FIRST, FARTHEST = 0, 2, 4, 5, 6
 
@@ -26,13 +26,13 @@ class OutcomeCounts(NamedTuple):
 
     @classmethod
     def empty(cls, pairs: int) -> "OutcomeCounts":
-        """The tally of no sweeps."""
+        """The counts of no sweeps."""
         return cls(
             np.zeros(pairs + 1, np.int64), np.empty(0, np.int32), np.empty((0, len(COLUMNS)))
         )
 
     def plus(self, samples: Samples, first: int, states: int) -> "OutcomeCounts":
-        """This tally with further sweeps, of which the first has the number `first`."""
+        """These counts with further sweeps, of which the first has the number `first`."""
         offsets = _widened(self, samples.successor, states)
         size = offsets[-1]
         out = OutcomeCounts(offsets, np.empty(size, np.int32), np.zeros((size, len(COLUMNS))))

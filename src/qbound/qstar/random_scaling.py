@@ -17,7 +17,7 @@ from qbound.core.pairs import Pairs
 from qbound.qstar.bands import ROUNDING, Bands
 
 
-def scaled_bands(pairs: Pairs, marks: tuple[int, ...], sums: Floats, miss: float) -> Bands:
+def random_scaling_bands(pairs: Pairs, marks: tuple[int, ...], sums: Floats, miss: float) -> Bands:
     """`sums` has the running sum of the iterates at each of at least three marks."""
     places, weights = _quadrature(marks, miss)
     q, half, chosen, settled = _scale(pairs.offsets, sums, places, weights, marks[-1] - marks[0])
