@@ -62,7 +62,7 @@ def _terminated(table: SmallTable) -> Mask:
     if cells.values.dtype == pl.String or cells.values.dtype.is_numeric():
         numbers = cells.values.cast(pl.Float64, strict=False)
         if numbers.null_count() == cells.values.null_count():
-            return np.nan_to_num(numbers.to_numpy()).astype(np.bool_)
+            return (numbers.fill_nan(None).fill_null(0) != 0).to_numpy()
     return as_flags(cells)
 
 
