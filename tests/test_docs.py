@@ -4,10 +4,17 @@ import re
 import runpy
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 import pytest
 
+import qbound
+from qbound.checks import registry as checks
+from qbound.evaluation import registry as estimators
+from qbound.learners import registry as learners
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 
 
@@ -40,18 +47,46 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_example_learner_works_once_registered(tmp_path, monkeypatch):
-    import qbound
-    from qbound.learners import registry
-
     learner = run(ROOT / "docs/architecture.md", tmp_path)["OneStep"]
-    monkeypatch.setattr(registry, "LEARNERS", (*registry.LEARNERS, learner))
+    monkeypatch.setattr(learners, "LEARNERS", (*learners.LEARNERS, learner))
     log = qbound.simulate(qbound.problems.machine_replacement(), rows=20_000, horizon=50)
     assert qbound.fit(log, gamma=0.95, method="one-step").verdict == "improves"
+
+
+def one_step_log(outlier=0.0):
+    rng = np.random.default_rng(0)
+    action = rng.integers(2, size=2_000)
+    reward = action + rng.normal(size=2_000) + outlier * (np.arange(2_000) == action.argmax())
+    return qbound.read_log(pl.DataFrame({"state": 0, "action": action, "reward": reward}))
+
+
+def test_the_example_estimator_works_once_registered(tmp_path, monkeypatch):
+    counted = qbound.fit(one_step_log(), gamma=0).improvement
+    estimator = run(ROOT / "docs/architecture.md", tmp_path)["ImportanceSampling"]()
+    monkeypatch.setattr(estimators, "ESTIMATORS", (estimator, *estimators.ESTIMATORS))
+    for result in (
+        qbound.fit(one_step_log(), gamma=0),
+        qbound.evaluate({0: 1}, one_step_log(), gamma=0),
+    ):
+        result.save(tmp_path / "run")
+        assert result.verdict == "improves"
+        assert result.improvement != counted
+        assert result.improvement.estimate == pytest.approx(counted.estimate, abs=0.05)
+
+
+def test_the_example_check_blocks_a_verdict_once_registered(tmp_path, monkeypatch):
+    assert qbound.evaluate({0: 1}, one_step_log(outlier=80), gamma=0).verdict == "improves"
+    check = run(ROOT / "docs/architecture.md", tmp_path)["ONE_GROUP"]
+    monkeypatch.setattr(checks, "CHECKS", (*checks.CHECKS, check))
+    assert qbound.evaluate({0: 1}, one_step_log(), gamma=0).verdict == "improves"
+    result = qbound.evaluate({0: 1}, one_step_log(outlier=80), gamma=0)
+    assert result.verdict == "inconclusive"
+    assert "but one episode decides it" in " ".join(str(result).split())
 
 
 def test_every_warning_is_explained():
     source = "".join(file.read_text("utf-8") for file in (ROOT / "src").rglob("*.py"))
     manual = "".join(page.read_text("utf-8") for page in PAGES)
-    codes = set(re.findall(r'Caveat\(\s*"([a-z-]+)"', source))
+    codes = set(re.findall(r'(?:Caveat|Check)\(\s*"([a-z-]+)"', source))
     assert codes
     assert [code for code in codes if f"`{code}`" not in manual] == []

@@ -9,8 +9,8 @@ from qbound.evaluation.counting import count
 from qbound.evaluation.estimand import observed_range
 from qbound.io.sort import chunks
 from qbound.learners.forecast import expected_test_counts
-from qbound.splits import split as splitting
-from qbound.splits.split import split_rows
+from qbound.splits import at_random
+from qbound.splits.at_random import AtRandom
 from studies.log_problems import ordinary
 
 ROWS = ordinary(None, 0.9, 0.1).rows(0, 2_000, 8)
@@ -23,7 +23,7 @@ def coded(frame, **options):
 def held_out(frame, seed=0, holdout=0.5):
     """The held-out episodes, where each row's reward is its episode's number."""
     rows = coded(frame)
-    split = split_rows(rows, holdout, seed)
+    split = AtRandom(holdout, seed).split(rows)
     return {int(r) for c in rows.chunks() for r in c.reward[~split.training(c)]}
 
 
@@ -32,7 +32,7 @@ def test_counts_match_a_group_by(monkeypatch, chunk_rows):
     monkeypatch.setattr(chunks, "CHUNK_ROWS", chunk_rows)
     frame = ROWS.with_columns(pl.col("reward") + 1e6)
     rows = coded(frame)
-    counts, nothing, _ = count(rows, split_rows(rows, 0, 0), 0.9)
+    counts, nothing, _ = count(rows, AtRandom(0, 0).split(rows), 0.9)
     after = pl.when("terminated").then(-1).otherwise("next_state").alias("after")
     reward = pl.col("reward")
     figures = pl.len(), reward.mean(), reward.var(0).alias("v"), reward.min().alias("lowest")
@@ -47,31 +47,31 @@ def test_counts_match_a_group_by(monkeypatch, chunk_rows):
 
 def test_the_folds_add_up_to_the_held_out_rows():
     rows = coded(ROWS)
-    _, held, folds = count(rows, split_rows(rows, 0.5, 0), 0.9)
+    _, held, folds = count(rows, AtRandom(0.5, 0).split(rows), 0.9)
     assert np.ptp([fold.firsts.sum() for fold in folds]) <= 1
     for total in (lambda c: c.firsts, lambda c: c.visits, lambda c: c.total(c.reward)):
         assert sum(map(total, folds)) == pytest.approx(total(held))
 
 
 def test_how_long_held_out_episodes_last_is_kept_from_the_learner():
-    def glimpse(lengths):
+    def known_of_the_test(lengths):
         episode = np.repeat(np.arange(12), lengths)
         rows = coded(
             pl.DataFrame({"episode": episode, "state": 0, "action": episode % 2, "reward": 0})
         )
-        training, _, folds = count(rows, split_rows(rows, 0.5, 0), 0.9)
+        training, _, folds = count(rows, AtRandom(0.5, 0).split(rows), 0.9)
         return expected_test_counts(training, folds)
 
     lengths = np.full(12, 5)
     swapped = lengths + 4 * (np.arange(12) == 6) - 4 * (np.arange(12) == 7)  # both are held out
-    assert glimpse(swapped) == pytest.approx(glimpse(lengths))
+    assert known_of_the_test(swapped) == pytest.approx(known_of_the_test(lengths))
 
 
 def test_a_lost_row_keeps_its_reward_and_goes_where_the_others_went():
     steps = [(1, "a", 1, False), (1, "b", 0, True), (2, "a", 3, True), (3, "a", 8, False)]
     frame = pl.DataFrame(steps, ["episode", "state", "reward", "terminated"], orient="row")
     rows = coded(frame.with_columns(action=0))
-    model = count(rows, split_rows(rows, 0, 0), 1)[0].model
+    model = count(rows, AtRandom(0, 0).split(rows), 1)[0].model
     assert model.mean_reward[0] == pytest.approx(4)
     assert model.transitions.toarray()[0] == pytest.approx([0, 2 / 3])
 
@@ -95,7 +95,7 @@ def test_a_cluster_stays_on_one_side():
 def test_many_episodes_share_groups_and_give_the_same_width(monkeypatch):
     logs = [qbound.read_log(ordinary(None, 0.9, 0.1).rows(seed, 2_000, 8)) for seed in range(6)]
     apart = [qbound.evaluate({0: 0}, log, gamma=0.9).value for log in logs]
-    monkeypatch.setattr(splitting, "GROUPS", 128)
+    monkeypatch.setattr(at_random, "GROUPS", 128)
     shared = [qbound.evaluate({0: 0}, log, gamma=0.9).value for log in logs]
     assert [each.estimate for each in shared] == pytest.approx([each.estimate for each in apart])
     widths = [sum(each.upper - each.lower for each in found) for found in (shared, apart)]

@@ -9,11 +9,12 @@ from scipy import stats
 
 import qbound
 from qbound.evaluation.plug_in import bias
+from qbound.evaluation.plug_in.comparison import Comparison
+from qbound.evaluation.plug_in.contrast import Contrast
 from qbound.evaluation.plug_in.influence import Influence, group_sums
-from qbound.evaluation.plug_in.margins import Contrast, with_one_more_row
-from qbound.splits.split import split_rows
+from qbound.evaluation.scores import with_one_more_row
+from qbound.splits.at_random import AtRandom
 from qbound.workflows.arguments import Arguments
-from qbound.workflows.assess import SplitCounts
 from studies.log_problems import CASES, ordinary
 
 
@@ -43,10 +44,10 @@ def test_each_episodes_influence_is_the_derivative_in_its_weight():
     policy, episodes = {state: state % 3 for state in range(8)}, frame["episode"].n_unique()
     log = qbound.read_log(frame)
     rows, result = log.source.rows(), qbound.evaluate(policy, log, gamma=0.95)
-    split = split_rows(rows, 1, 0)
-    counted = SplitCounts.of(rows, split, Arguments.checked(0.95, 0.95, None, None, None), None)
-    valuation = counted.compare(result.policy.on(rows.pairs)).policy
-    sums = group_sums(rows, split, [Influence.on(valuation, counted.estimand)], None)[0]
+    split = AtRandom(1, 0).split(rows)
+    trial = Arguments.checked(0.95, 0.95, None, None, None).trial(rows, split, None)
+    valuation = Comparison.of(trial, result.policy, None).policy
+    sums = group_sums(rows, split, [Influence.on(valuation, trial.estimand)], None)[0]
 
     value = plain_value(frame, np.ones(episodes), policy, 0.95)
     nudged = [plain_value(frame, 1 + 1e-6 * one, policy, 0.95) for one in np.eye(episodes)[:15]]
@@ -81,8 +82,8 @@ def test_the_bias_is_that_of_the_textbook_jackknife(monkeypatch):
     log, policy = qbound.read_log(frame), {state: state % 3 for state in range(8)}
     rows, result = log.source.rows(), qbound.evaluate(policy, log, gamma=0.95)
     arguments = Arguments.checked(0.95, 0.95, None, None, None)
-    counted = SplitCounts.of(rows, split_rows(rows, 1, 0), arguments, None)
-    comparison = counted.compare(result.policy.on(rows.pairs))
+    trial = arguments.trial(rows, AtRandom(1, 0).split(rows), None)
+    comparison = Comparison.of(trial, result.policy, None)
 
     without = [plain_value(frame, 1 - one, policy, 0.95) for one in np.eye(8)]
     expected = 7 * (np.mean(without) - result.value.estimate)

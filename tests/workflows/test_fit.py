@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import qbound
-from qbound.splits.split import split_rows
+from qbound.splits.at_random import AtRandom
 from studies.log_problems import CASES, measured, ordinary
 
 CASE = ordinary(None, 0.9)
@@ -17,7 +17,7 @@ LOG = qbound.read_log(ROWS)
 def held_out_episodes(frame):
     rows = qbound.read_log(frame.with_columns(reward="episode")).source.rows()
     chunk = next(rows.chunks())
-    return np.unique(chunk.reward[~split_rows(rows, 0.5, 0).training(chunk)]).astype(int)
+    return np.unique(chunk.reward[~AtRandom(0.5, 0).split(rows).training(chunk)]).astype(int)
 
 
 def test_held_out_rewards_never_reach_the_policy():

@@ -1,23 +1,35 @@
 """Recognising the rows that chose a policy, when it is evaluated on them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from hashlib import blake2b
 
 import numpy as np
 import polars as pl
 
+from qbound.checks.check import Check, Evidence
 from qbound.core.arrays import Ints
-from qbound.core.errors import Caveat
 from qbound.core.log import Chunk, EncodedLog
 from qbound.core.pairs import Pairs
+from qbound.evaluation.estimator import Assumption
 from qbound.splits.split import TRAINING, Split
 
 EPISODES, STEPS = 128, 32  # a policy remembers this many episodes, each by this many rows
 
-IN_SAMPLE = Caveat(
+
+def _in_sample(evidence: Evidence) -> Iterator[str]:
+    if evidence.reused:
+        yield (
+            "This log holds rows from which the policy was learned. On those its luck looks like "
+            "skill, and the intervals do not hold. Use the verdict that fit gave, or evaluate on "
+            "new episodes."
+        )
+
+
+IN_SAMPLE = Check(
     "in-sample",
-    "This log holds rows from which the policy was learned. On those its luck looks like skill, "
-    "and the intervals do not hold. Use the verdict that fit gave, or evaluate on new episodes.",
+    Assumption.FRESH_ROWS,
+    _in_sample,
+    doubt="the policy was tested on rows that it learned from",
 )
 
 

@@ -8,22 +8,24 @@ policy moves it there, so it counts only for the previous action, and only besid
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from qbound.checks.check import Check, Evidence, Sample
 from qbound.checks.raw_values import unexplained
-from qbound.checks.sample import Sample
 from qbound.core.arrays import Floats, Ints, centred, ratio, sum_by
-from qbound.core.errors import Caveat
 from qbound.core.pairs import END, Pairs
-from qbound.evaluation.plug_in.comparison import Comparison
-from qbound.evaluation.plug_in.value import horizon
+from qbound.evaluation.estimator import Assumption
+from qbound.evaluation.plug_in.value import effective_horizon
 
-REAL = 3.5  # standard errors; six such one-sided tests raise a false alarm in about 0.14% of logs
+REAL_EFFECT = (
+    3.5  # standard errors; six such one-sided tests raise a false alarm in about 0.14% of logs
+)
 LARGE = 0.01  # the share of the residual's variance that matters whatever the gain
 PRIOR_ROWS = 10  # a prediction from this many rows is halved
-STRETCHES = 40  # the halves alternate, so that both see the whole of one long trajectory
+BLOCKS = 40  # the halves alternate, so that both see the whole of one long trajectory
 FEWEST_ENDINGS = 10
 
 _STATE, _ACTION, _STEP = "the previous state", "the previous action", "the step"
@@ -40,20 +42,22 @@ class _Effect(NamedTuple):
     share: float  # of the residual's variance
 
 
-def check_markov(sample: Sample, comparison: Comparison) -> Caveat | None:
+def _not_markov(evidence: Evidence) -> Iterator[str]:
     """A warning if the past has an effect that is real, and large enough to matter."""
-    counts = comparison.counts
-    if counts.gamma == 0 or len(sample.step) < STRETCHES or not sample.step.any():
-        return None
+    if evidence.trial.estimand.gamma == 0:
+        return
+    sample, comparison, counts = evidence.sample, evidence.comparison, evidence.comparison.counts
+    if len(sample.step) < BLOCKS or not sample.step.any():
+        return
     if length := _fixed_length(sample):
-        return Caveat(
-            "not-markov",
+        yield (
             f"Episodes terminate after exactly {length:,} steps, but the state does not say how "
             "many are left, so the values may be wrong. Add the step to the state or, if the "
-            "process went on unrecorded, mark those endings as truncated.",
+            "process went on unrecorded, mark those endings as truncated."
         )
+        return
     targets = sample.targets(comparison.policy)
-    harmless = abs(comparison.gain.estimate) / 2 / horizon(counts) or math.inf
+    harmless = abs(comparison.gain.estimate) / 2 / effective_horizon(counts) or math.inf
     pasts = _pasts(sample, counts.pairs)
     test = _CrossTest(sample, unexplained(sample.pair, sample.measured, targets))
     found = [
@@ -66,12 +70,11 @@ def check_markov(sample: Sample, comparison: Comparison) -> Caveat | None:
         effects = _CrossTest(sample, targets).real_effects(pasts[_ACTION])
         found = [(each, _ACTION, "Use finer bins.") for each in effects if each.size >= harmless]
     if not found:
-        return None
+        return
     effect, name, advice = max(found)
-    return Caveat(
-        "not-markov",
+    yield (
         f"The state is not enough: {name} still predicts what follows a decision "
-        f"({effect.share:.1%} of its variance), so the values may be wrong. {advice}",
+        f"({effect.share:.1%} of its variance), so the values may be wrong. {advice}"
     )
 
 
@@ -108,15 +111,15 @@ class _CrossTest:
 
     def __init__(self, sample: Sample, targets: Floats) -> None:
         pair = sample.pair
-        stretch = np.arange(len(pair)) * STRETCHES // len(pair)
-        learning = stretch % 2 == 0
+        block = np.arange(len(pair)) * BLOCKS // len(pair)
+        learning = block % 2 == 0
         self._all_pairs = pair.astype(np.int64)
         self._learning = learning
         self._pair = pair[~learning]
         self._rows = np.bincount(self._pair)
         self._learnt = centred(pair[learning], targets[learning])
-        # A spell is a pair's rows in one episode and stretch. One alone can test nothing.
-        spell = (sample.episode + stretch)[~learning] * len(self._rows) + self._pair
+        # A spell is a pair's rows in one episode and block. One alone can test nothing.
+        spell = (sample.episode + block)[~learning] * len(self._rows) + self._pair
         spells, self._spell, sizes = np.unique(spell, return_inverse=True, return_counts=True)
         others = self._rows[spells % len(self._rows)] - sizes
         self._residual = centred(self._pair, targets[~learning]) * (others > 0)[self._spell]
@@ -127,7 +130,7 @@ class _CrossTest:
     def real_effects(self, past: Ints) -> list[_Effect]:
         """Of the effect overall and the effects pair by pair, those that are beyond chance."""
         effects = map(self._effect, (past, self._all_pairs * (past.max() + 1) + past))
-        return [effect for effect in effects if effect.score > REAL]
+        return [effect for effect in effects if effect.score > REAL_EFFECT]
 
     def _effect(self, label: Ints) -> _Effect:
         if label.max() > 8 * len(label):
@@ -147,3 +150,12 @@ class _CrossTest:
         return _Effect(
             score, math.sqrt(explained / len(guess)), explained / float(residual @ residual)
         )
+
+
+NOT_MARKOV = Check(
+    "not-markov",
+    Assumption.MARKOV,
+    _not_markov,
+    doubt="the state leaves out something that matters",
+    needs_holdout=False,
+)

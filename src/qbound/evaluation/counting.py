@@ -32,16 +32,29 @@ class _RewardSums(NamedTuple):
     highest: Floats
 
 
+class SplitCounts(NamedTuple):
+    """The counts on each side of a split."""
+
+    training: Counts
+    held_out: Counts
+    folds: list[Counts]  # independent parts of the held-out rows
+
+    @property
+    def visits(self) -> Floats:
+        """Each pair's rows in the whole log."""
+        return self.training.visits + self.held_out.visits
+
+
 def count(
-    rows: EncodedLog, split: Split, gamma: float, executor: Executor | None = None
-) -> tuple[Counts, Counts, list[Counts]]:
-    """The counts of the training rows, of the held-out rows, and of each fold of the latter."""
-    pairs = rows.pairs
+    log: EncodedLog, split: Split, gamma: float, executor: Executor | None = None
+) -> SplitCounts:
+    """One pass over the rows."""
+    pairs = log.pairs
     width = len(pairs.states) - CENSORED
     firsts = np.zeros((1 + FOLDS, len(pairs.states)))
     tallies: list[_RewardSums] = []
-    counted = run_each(partial(_count_part, split, len(pairs), width), rows.parts, executor)
-    for tally, (opening, episodes) in tracked("Counting", counted, len(rows.parts)):
+    counted = run_each(partial(_count_part, split, len(pairs), width), log.parts, executor)
+    for tally, (opening, episodes) in tracked("Counting", counted, len(log.parts)):
         np.add.at(firsts, (opening // len(pairs), pairs.state[opening % len(pairs)]), episodes)
         tallies.append(tally)
         if sum(len(each.key) for each in tallies[1:]) >= len(tallies[0].key):
@@ -55,7 +68,7 @@ def count(
     lots = _by_lot(_merge(tallies), len(pairs) * width)
     training, *folds = map(counts, lots, firsts)
     held_out = counts(_merge(lots[1:]), firsts[1:].sum(axis=0))
-    return training, held_out, [fold for fold in folds if len(fold.rows)]
+    return SplitCounts(training, held_out, [fold for fold in folds if len(fold.rows)])
 
 
 def _by_lot(tally: _RewardSums, keys: int) -> list[_RewardSums]:

@@ -1,4 +1,4 @@
-"""The question put to a log: its discount, its ranges and where a value starts."""
+"""The estimand: a value's discount, where it starts, and the range in which it must lie."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -11,8 +11,8 @@ from qbound.core.counts import Counts
 from qbound.core.log import EncodedLog
 from qbound.core.pairs import END
 from qbound.evaluation.plug_in.value import typical_return
+from qbound.evaluation.scores import Range
 
-Range = tuple[float, float]
 StartKind = Literal["first", "all", "given"]
 
 

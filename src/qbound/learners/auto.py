@@ -95,7 +95,7 @@ class _Candidate(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Search:
-    """Ever more careful policies, for as long as the expected proof rises."""
+    """Ever more careful policies, for as long as the gain's expected lower bound rises."""
 
     belief: _Belief
     forecaster: Forecaster

@@ -13,10 +13,10 @@ from scipy.special import ndtr
 
 from qbound.core.arrays import Floats, ratio
 from qbound.core.counts import Counts
-from qbound.evaluation.plug_in.margins import model_margin, with_one_more_row
 from qbound.evaluation.plug_in.noise import Noise
 from qbound.evaluation.plug_in.value import Chain, or_behaviour
-from qbound.learners.task import POOL_ROWS, Learned, Task
+from qbound.evaluation.scores import normal_margin, with_one_more_row
+from qbound.learners.task import CHOICE_POOL_ROWS, Learned, Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class Forecaster:
     def move(self, occupancy: Floats) -> Floats:
         """How far one more row of each pair could lower the gain, were the pair chosen."""
         state = self.task.counts.pairs.state
-        extra = occupancy[state] - self._practice[state] * self._share
+        extra = occupancy[state] - self._behaviour_occupancy[state] * self._share
         move: Floats = extra / (self.tested + 1) * self.noise.surprise[0]
         return move
 
@@ -58,21 +58,23 @@ class Forecaster:
         occupancy = Chain(counts, taken).occupancy(task.estimand.start_weights(counts))
         decided = counts.pairs.total(learned.probability) > 0
         lead = (learned.probability - task.shares) * decided[state] * learned.q
-        gain = float(self._practice[state] @ lead)
+        gain = float(self._behaviour_occupancy[state] @ lead)
         share = self._share
         chance = np.where(decided[state], learned.probability, share)
-        weight = ratio(occupancy[state] * chance - self._practice[state] * share, self.tested)
+        weight = ratio(
+            occupancy[state] * chance - self._behaviour_occupancy[state] * share, self.tested
+        )
         variance, level = float(self.tested @ (weight**2 * self._variance)), task.estimand.level
         if variance == 0:
             return PowerForecast(occupancy, max(gain, 0.0), 0.0, 0.0)
         move = self.noise.heaviest_row(-weight * self.tested / (self.tested + 1))
-        margin = with_one_more_row(model_margin(variance, level), move, level)
+        margin = with_one_more_row(normal_margin(variance, level), move, level)
         expected_lower_bound = _positive_part(gain - margin, math.sqrt(variance))
         return PowerForecast(occupancy, expected_lower_bound, margin / (2 * variance), move)
 
     @cached_property
     def _variance(self) -> Floats:
-        return self.noise.blended(POOL_ROWS)
+        return self.noise.blended(CHOICE_POOL_ROWS)
 
     @cached_property
     def _share(self) -> Floats:
@@ -80,7 +82,7 @@ class Forecaster:
         return ratio(self.tested, pairs.total(self.tested)[pairs.state])
 
     @cached_property
-    def _practice(self) -> Floats:
+    def _behaviour_occupancy(self) -> Floats:
         counts = self.task.counts
         return Chain(counts, counts.behaviour).occupancy(self.task.estimand.start_weights(counts))
 
@@ -92,7 +94,11 @@ def _positive_part(mean: float, spread: float) -> float:
 
 
 def expected_test_counts(training: Counts, folds: Sequence[Counts]) -> Floats:
-    """Each pair's held-out rows, if they come at its training rate in the folds that meet it."""
+    """Each pair's held-out rows, if they come at its training rate in the folds that meet it.
+
+    Their true counts would give outcomes away: where a state persists, a pair has many rows because
+    its episodes lasted. Whether a fold meets a pair is settled before any of that pair's outcomes.
+    """
     met = np.sum([fold.visits > 0 for fold in folds], axis=0)
     share = np.mean([fold.rows.sum() for fold in folds]) / training.rows.sum()
     rate = share * np.maximum(training.visits, 1)

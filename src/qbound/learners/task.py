@@ -82,12 +82,14 @@ class Learner(Protocol):
         """Choose among `task.eligible`, from the training rows alone."""
 
 
+STANDARD_ERRORS = 1.5  # what the practical pessimists take off an action's value
+
 # A pair that was lucky also looks steady, so a choice trusts the pooled variance for longer than
 # an interval needs to.
-POOL_ROWS = 100
+CHOICE_POOL_ROWS = 100
 
 
 def standard_errors(task: Task, values: Floats) -> Floats:
     """For each pair, the spread of r + γV(s′) over the root of its training rows."""
     noise = Noise(task.counts, values, task.estimand.reward_range)
-    return np.sqrt(noise.blended(POOL_ROWS) / task.counts.evidence)
+    return np.sqrt(noise.blended(CHOICE_POOL_ROWS) / task.counts.evidence)

@@ -14,9 +14,7 @@ import numpy as np
 
 from qbound.core.arrays import Floats
 from qbound.learners.iteration import Improvement, greedy, iterate
-from qbound.learners.task import Learned, Task, standard_errors
-
-STANDARD_ERRORS = 1.5
+from qbound.learners.task import STANDARD_ERRORS, Learned, Task, standard_errors
 
 
 @dataclass(frozen=True)

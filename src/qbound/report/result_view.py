@@ -5,13 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from qbound.checks.registry import doubts
 from qbound.core.arrays import Floats, Ints
 from qbound.policies.policy import Policy
 from qbound.report.chart import Chart
 from qbound.report.picture import Picture
 from qbound.report.settings import command_of, rows_of, subject_of
 from qbound.results.result import Result
-from qbound.results.summary import DOUBTS, Summary
+from qbound.results.summary import Summary
 
 BADGES = {
     "improves": "✓ Improves",
@@ -47,7 +48,7 @@ class ResultView:
         self.summary = Summary(result)
         self.title = self.summary.headline()
         self.badge = BADGES[result.verdict]
-        self.warnings = sorted(result.warnings, key=lambda warning: warning.code not in DOUBTS)
+        self.warnings = sorted(result.warnings, key=lambda warning: warning.code not in doubts())
         self.subject = subject_of(result.settings)
         self.settings = rows_of(result.settings)
         self.command = command_of(result.settings)

@@ -53,3 +53,24 @@ class Practice:
         kept = np.flatnonzero(usual & (others > 0) & (self.choice.probability > 1 - 1e-9))
         kept = kept[np.argsort(-others[kept], kind="stable")]
         return pairs.subset(kept).table(usual_share=self.shares[kept], visits=others[kept])
+
+
+def changes(pairs: Pairs, visits: Floats, choice: PairPolicy, gain: Floats | None) -> pl.DataFrame:
+    """The states where the policy's likeliest action is not the usual one. `gain` is by state."""
+    usual = np.zeros(len(pairs.states), np.int64)
+    favourite = pairs.best(visits + np.minimum(choice.probability, 0.5))  # a tie is no change
+    usual[pairs.state[favourite]] = np.flatnonzero(favourite)
+    likeliest = pairs.best(choice.probability + 1e-12 * favourite)
+    logged = choice.probability >= choice.elsewhere[pairs.state]
+    changed = np.flatnonzero(likeliest & logged & choice.decided[pairs.state] & ~favourite)
+    state, state_visits = pairs.state[changed], pairs.total(visits)
+    order = np.argsort(-(state_visits if gain is None else gain)[state], kind="stable")
+    changed, state = changed[order], state[order]
+    return pairs.subset(changed).table(
+        probability=choice.probability[changed],
+        usual_action=pairs.actions.frame.to_series().gather(pairs.action[usual[state]]),
+        usual_share=visits[usual[state]] / state_visits[state],
+        gain=np.full(len(state), np.nan) if gain is None else gain[state],
+        visits=visits[changed].astype(np.int64),
+        usual_visits=visits[usual[state]].astype(np.int64),
+    )

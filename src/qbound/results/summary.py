@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from qbound.checks.registry import doubts
 from qbound.core.interval import Interval
 from qbound.core.text import listing, plural
 from qbound.results.practice import Practice
@@ -22,12 +23,6 @@ STARTS = {
     "first": "from the first state of an episode",
     "all": "averaged over the states as often as the log has them",
     "given": "from the start states that were given",
-}
-# The warnings under which an interval above zero proves nothing.
-DOUBTS = {
-    "not-markov": "the state leaves out something that matters",
-    "coarse-bins": "the bins are coarse enough to fake a gain",
-    "in-sample": "the policy was tested on rows that it learned from",
 }
 
 
@@ -69,7 +64,7 @@ class Summary:
     def doubts(self) -> list[str]:
         """What keeps a gain from being believed."""
         codes = {warning.code for warning in self.result.warnings}
-        return [doubt for code, doubt in DOUBTS.items() if code in codes]
+        return [doubt for code, doubt in doubts().items() if code in codes]
 
     def headline(self) -> str:
         """The verdict as a sentence."""

@@ -15,7 +15,10 @@ from qbound.core.counts import Counts
 from qbound.core.errors import InputError, check_number
 from qbound.core.log import Chunk, Edges, EncodedLog, Log, Part
 from qbound.core.pairs import END
-from qbound.evaluation.estimand import Estimand, Range, StartKind, discounted_range, observed_range
+from qbound.evaluation.counting import count
+from qbound.evaluation.estimand import Estimand, StartKind, discounted_range, observed_range
+from qbound.evaluation.estimator import Trial
+from qbound.evaluation.scores import Range
 from qbound.io.keyed import Naming
 from qbound.io.policies import read_start
 from qbound.splits.split import Split
@@ -86,7 +89,12 @@ class Arguments:
             raise InputError(_UNDECLARED_ENDS)
         return rows
 
-    def estimand(self, rows: EncodedLog, split: Split, counts: Sequence[Counts]) -> Estimand:
+    def trial(self, rows: EncodedLog, split: Split, executor: Executor | None) -> Trial:
+        """Count each side of the split, and settle the estimand."""
+        counts = count(rows, split, self.gamma, executor)
+        return Trial(rows, split, self._estimand(rows, split, counts[:2]), counts, executor)
+
+    def _estimand(self, rows: EncodedLog, split: Split, counts: Sequence[Counts]) -> Estimand:
         """The ranges and the start, with their defaults taken from the log."""
         rewards = self.reward_range or rows.reward_range
         may_end = any((each.successor == END).any() for each in counts)

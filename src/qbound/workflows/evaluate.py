@@ -5,10 +5,9 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from qbound.checks.in_sample import IN_SAMPLE, was_trained_on
-from qbound.checks.thin_evidence import unknown_labels
+from qbound.checks.in_sample import was_trained_on
+from qbound.checks.labels import unknown_labels
+from qbound.core.errors import Caveat
 from qbound.core.log import Edges, EncodedLog, Log
 from qbound.core.parallel import as_executor
 from qbound.io.keyed import Naming
@@ -16,9 +15,9 @@ from qbound.io.policies import read_policy
 from qbound.policies.policy import Policy, refined
 from qbound.results.load import policy_in
 from qbound.results.result import Result
-from qbound.splits.split import split_rows
+from qbound.splits.at_random import AtRandom
 from qbound.workflows.arguments import Arguments, Start, described
-from qbound.workflows.assess import SplitCounts, assess
+from qbound.workflows.assess import assess
 
 
 def evaluate(
@@ -55,17 +54,16 @@ def evaluate(
     rows = arguments.rows_of(log, executor, _edges_for(given.values(), rows, log.source.quantiles))
     given = {name: refined(each, rows.edges) for name, each in given.items()}
 
-    warnings = [IN_SAMPLE] * seen
+    warnings: list[Caveat] = []
     for name, each in given.items():
         warnings += unknown_labels(name, rows.pairs, each.pairs, each.pairs.state)
-    counted = SplitCounts.of(rows, split_rows(rows, 1, 0, executor), arguments, executor)
-    comparison = counted.compare(*(each.on(rows.pairs) for each in given.values()))
+    trial = arguments.trial(rows, AtRandom(holdout=1).split(rows, executor), executor)
     own = {"policy": described(policy), "baseline": described(baseline)}
     return assess(
-        counted,
+        trial,
         replace(given["the policy"], edges=rows.edges),
-        comparison,
-        q=np.where(counted.visits > 0, comparison.policy.q, np.nan),
+        given.get("the baseline"),
+        reused=seen,
         warnings=warnings,
         settings={"command": "evaluate", "log": log.source.settings, **arguments.as_json(), **own},
     )

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from qbound.checks.in_sample import fingerprints
-from qbound.checks.thin_evidence import forbidden_practice, unknown_labels
+from qbound.checks.labels import forbidden_practice, unknown_labels
 from qbound.core.arrays import Floats, Mask
 from qbound.core.errors import Caveat, check_number, check_whole
 from qbound.core.log import Edges, EncodedLog, Log
 from qbound.core.parallel import as_executor
+from qbound.evaluation.estimator import Trial
 from qbound.evaluation.plug_in.value import Chain, or_behaviour
 from qbound.io.allowed import read_allowed
 from qbound.io.keyed import Naming
@@ -21,10 +22,11 @@ from qbound.learners.registry import learner_for, settings_of
 from qbound.learners.task import Learner, Task, Transitions
 from qbound.policies.policy import Policy
 from qbound.results.result import Result
-from qbound.splits.split import Split, split_rows
+from qbound.splits.at_random import AtRandom
+from qbound.splits.split import Split
 from qbound.states.bins import quantile_edges
 from qbound.workflows.arguments import Arguments, Start, described
-from qbound.workflows.assess import SplitCounts, assess
+from qbound.workflows.assess import assess
 
 QUANTILE_ROWS = 1_000_000  # a larger log's bins are learned from an even sample of about this size
 KEPT_ROWS = 4_000_000  # a log up to this size is fetched once, however often it is replayed
@@ -64,16 +66,17 @@ def fit(
     learner, executor = learner_for(method), as_executor(executor)
 
     rows = arguments.rows_of(log, executor)
-    split = split_rows(rows, holdout, seed, executor)
+    split = AtRandom(holdout, seed).split(rows, executor)
     if holdout and log.source.quantiles:
         rows = arguments.rows_of(log, executor, _training_edges(rows, split, log.source.quantiles))
     permitted, warnings = _permitted(allowed, rows)
-    counted = SplitCounts.of(rows, split, arguments, executor)
+    trial = arguments.trial(rows, split, executor)
+    training, _, folds = trial.counts
 
-    tested_visits = expected_test_counts(counted.training, counted.folds) if holdout else None
-    task = Task(counted.estimand, counted.training, _Replay(rows, split), permitted, tested_visits)
+    tested_visits = expected_test_counts(training, folds) if holdout else None
+    task = Task(trial.estimand, training, _Replay(rows, split), permitted, tested_visits)
     learned = learner._learn(task)
-    policy = Policy.over(rows.pairs, _without_loops(counted, learned.probability))
+    policy = Policy.over(rows.pairs, _without_loops(trial, learned.probability))
     policy = replace(policy, edges=rows.edges, trained_on=fingerprints(rows, split))
     choice = policy.on(rows.pairs)
 
@@ -81,10 +84,9 @@ def fit(
     own = {"method": settings_of(learner), "holdout": holdout, "seed": seed}
     settings = {"command": "fit", "log": log.source.settings, **arguments.as_json(), **own}
     return assess(
-        counted,
+        trial,
         policy,
-        counted.compare(choice),
-        q=np.where(counted.training.visits > 0, learned.q, np.nan),
+        q=np.where(training.visits > 0, learned.q, np.nan),
         floor=learned.floor,
         warnings=warnings,
         settings=settings | {"allowed": described(allowed)},
@@ -114,11 +116,11 @@ def _permitted(allowed: Any, rows: EncodedLog) -> tuple[Mask, list[Caveat]]:
     return rules.on(rows.pairs), list(unknown)
 
 
-def _without_loops(counted: SplitCounts, probability: Floats) -> Floats:
+def _without_loops(trial: Trial, probability: Floats) -> Floats:
     """At γ = 1, abstain wherever the rows on either side show the policy no way to an end."""
-    state = counted.rows.pairs.state
-    while counted.estimand.gamma == 1:
-        sides = counted.training, counted.held_out
+    state = trial.log.pairs.state
+    while trial.estimand.gamma == 1:
+        sides = trial.counts.training, trial.counts.held_out
         endless = np.any([Chain(c, or_behaviour(c, probability)).endless for c in sides], axis=0)
         if not probability[endless[state]].any():
             break
@@ -142,5 +144,5 @@ class _Replay:
 
 def _training_steps(rows: EncodedLog, split: Split) -> Iterator[Transitions]:
     for chunk in rows.chunks():
-        kept = slice(None) if split.cut is None else split.training(chunk)
+        kept = split.training(chunk) if split.tested else slice(None)
         yield Transitions(chunk.pair, chunk.reward, chunk.successor).some(kept)

@@ -9,10 +9,12 @@ import numpy as np
 from qbound.core.counts import Counts
 from qbound.core.pairs import PairPolicy
 from qbound.evaluation.estimand import Estimand
+from qbound.evaluation.estimator import Trial
 from qbound.evaluation.plug_in.bias import biases
-from qbound.evaluation.plug_in.margins import Contrast
+from qbound.evaluation.plug_in.contrast import Contrast
 from qbound.evaluation.plug_in.noise import Noise
 from qbound.evaluation.plug_in.value import PlugInValue, behaviour_policy
+from qbound.policies.policy import Policy
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,18 +28,18 @@ class Comparison:
     baseline: PlugInValue
 
     @classmethod
-    def of(
-        cls,
-        counts: Counts,
-        folds: Sequence[Counts],
-        estimand: Estimand,
-        policy: PairPolicy,
-        baseline: PairPolicy | None,
-    ) -> "Comparison":
-        """Policies that are the same share one valuation, so their difference is exactly 0."""
+    def of(cls, trial: Trial, policy: Policy, baseline: Policy | None) -> "Comparison":
+        """On the held-out rows. Without any, on the training rows, for the checks alone.
+
+        Policies that are the same share one valuation, so their difference is exactly 0.
+        """
+        estimand, folds = trial.estimand, trial.counts.folds
+        counts = trial.counts.held_out if trial.split.tested else trial.counts.training
+        behaviour = behaviour_policy(counts)
+        rival = behaviour if baseline is None else baseline.on(counts.pairs)
         start, stand_in = estimand.start_weights(counts), estimand.stand_in(counts)
         valued: list[PlugInValue] = []
-        for choice in (behaviour_policy(counts), baseline or behaviour_policy(counts), policy):
+        for choice in (behaviour, rival, policy.on(counts.pairs)):
             same = next((each for each in valued if _alike(each.choice, choice)), None)
             valued.append(same or PlugInValue.of(counts, choice, start, stand_in))
         return cls(estimand, folds, valued[2], valued[0], valued[1])

@@ -1,4 +1,4 @@
-"""A second pass over the held-out rows, which sums their influence on each estimate by group.
+"""The influence function of a plug-in value, and its sums over independent groups of rows.
 
 The rows of one episode, cluster or block may depend on each other in any way. The groups do not,
 so the spread of their sums measures the estimate's error without trusting the model.
@@ -22,76 +22,105 @@ from qbound.evaluation.plug_in.value import PlugInValue
 from qbound.splits.split import TRAINING, Split
 
 
-class Influence(NamedTuple):
-    """How a row moves one estimate: weight × (r + γV(s′)) + offset, each by the row's pair.
+class Terms(NamedTuple):
+    """The tables of `row_influence`. All but `future` have one entry a pair."""
 
-    A row with a lost next state goes on to its pair's mean one. A row with a known next state
-    shifts that mean for the lost ones too, so its departure from the mean is stretched.
-    """
-
-    values: Floats  # γV, for each state
-    onward: Floats  # γ × the mean V(s′)
-    censoring_weight: Floats
     weight: Floats
-    offset: Floats
-    opening: Floats  # added where the row opens an episode
+    centre: Floats
+    future: Floats  # γV, for each state
+    mean_future: Floats  # γ E[V(s′) | s, a, the episode goes on]
+    censoring_weight: Floats
 
     @classmethod
-    def on(cls, valuation: PlugInValue, estimand: Estimand) -> "Influence":
-        """The influence function of the valuation's estimate."""
-        counts, weight = valuation.chain.counts, valuation.weight
-        offset, opening = -weight * valuation.centre, np.zeros(len(weight))
-        if (starts := estimand.start_rows(counts)) is not None:
-            of_start = (valuation.values[counts.pairs.state] - valuation.estimate) / starts.sum()
-            (opening if estimand.start == "first" else offset)[:] += of_start
-        ahead = counts.gamma * valuation.values, counts.gamma * valuation.onward
-        return cls(*ahead, counts.censoring_weight, weight, offset, opening)
+    def of(cls, value: PlugInValue) -> "Terms":
+        """Those of a policy's value."""
+        counts = value.chain.counts
+        futures = counts.gamma * value.values, counts.gamma * value.onward
+        return cls(value.weight, value.centre, *futures, counts.censoring_weight)
+
+
+@kernel
+def row_influence(of: Terms, pair: int, reward: float, successor: int) -> float:
+    """ψ = weight(s, a) · (r + γV(s′) − centre(s, a)): how far one row moves the estimate.
+
+    A censored row goes on to its pair's mean future. A row with a known next state shifts that
+    mean for the censored ones too, so its departure from the mean has the censoring weight.
+    """
+    weight, centre, futures, mean_future, censoring_weight = of
+    p = np.uint32(pair)  # unsigned indices need no wrapping
+    future = 0.0 if successor == END else mean_future[p]
+    if successor != END and successor != CENSORED:
+        future += censoring_weight[p] * (futures[np.uint32(successor)] - future)
+    return float(weight[p] * (reward + future - centre[p]))
+
+
+@kernel
+def influence_of_each(of: Terms, pair: Ints, reward: Floats, successor: Ints) -> Floats:
+    """ψ for each of several rows."""
+    influence = np.empty(len(pair))
+    for row in range(len(pair)):
+        influence[row] = row_influence(of, pair[row], reward[row], successor[row])
+    return influence
+
+
+class Influence(NamedTuple):
+    """ψ, and the start's own term (V(s) − value) / n for the n rows that set the start weights."""
+
+    terms: Terms
+    of_every_row: Floats
+    of_first_row: Floats
+
+    @classmethod
+    def on(cls, value: PlugInValue, estimand: Estimand) -> "Influence":
+        """The influence function of that estimate."""
+        counts = value.chain.counts
+        start = zeros = np.zeros(len(counts.pairs))
+        if (rows := estimand.start_rows(counts)) is not None:
+            start = (value.values[counts.pairs.state] - value.estimate) / rows.sum()
+        every, first = (zeros, start) if estimand.start == "first" else (start, zeros)
+        return cls(Terms.of(value), every, first)
 
     @classmethod
     def tallying(cls, quantity: Floats, states: int) -> "Influence":
         """Every row adds its pair's `quantity`, whatever its outcome."""
         zeros = np.zeros(len(quantity))
-        return cls(np.zeros(states), zeros, zeros, zeros, quantity, zeros)
+        return cls(Terms(zeros, zeros, np.zeros(states), zeros, zeros), quantity, zeros)
 
 
 def group_sums(
-    rows: EncodedLog, split: Split, influences: Sequence[Influence], executor: Executor | None
+    log: EncodedLog, split: Split, influences: Sequence[Influence], executor: Executor | None
 ) -> Floats:
     """Influences × groups: the sum over each group's rows."""
-    parts = run_each(partial(_sum_part, split, influences), rows.parts, executor)
-    return reduce(np.add, tracked("Testing", parts, len(rows.parts)))
+    parts = run_each(partial(_sum_part, split, influences), log.parts, executor)
+    return reduce(np.add, tracked("Testing", parts, len(log.parts)))
 
 
 def _sum_part(split: Split, influences: Sequence[Influence], part: Part) -> Floats:
     chunk = part()
-    bounds, group = split.runs(chunk)
-    opening, opened = split.openings(chunk)
-    opening, opened = opening[opened != TRAINING], opened[opened != TRAINING]
-    sums = np.array([sum_by(opened, each.opening[opening], split.size) for each in influences])
-    for each, out in zip(influences, sums, strict=True):
-        _add_rows(chunk.pair, chunk.reward, chunk.successor, bounds, group, each, out)
+    runs, (first, group) = split.runs(chunk), split.openings(chunk)
+    first, group = first[group != TRAINING], group[group != TRAINING]
+    sums = np.array([sum_by(group, each.of_first_row[first], split.size) for each in influences])
+    for (terms, of_every_row, _), out in zip(influences, sums, strict=True):
+        _add_rows(terms, of_every_row, chunk.pair, chunk.reward, chunk.successor, runs, out)
     return sums
 
 
 @kernel
 def _add_rows(
+    terms: Terms,
+    of_every_row: Floats,
     pair: Ints,
     reward: Floats,
     successor: Ints,
-    bounds: Ints,
-    group: Ints,
-    of: Influence,
+    runs: tuple[Ints, Ints],
     sums: Floats,
 ) -> None:
-    values, onward, censoring_weight, weight, offset, _ = of
+    bounds, group = runs
     for run in range(len(group)):
         if group[run] == TRAINING:
             continue
         total = 0.0
         for row in range(np.uint64(bounds[run]), np.uint64(bounds[run + 1])):
-            p, after = np.uint32(pair[row]), successor[row]  # unsigned indices need no wrapping
-            ahead = 0.0 if after == END else onward[p]
-            if after != END and after != CENSORED:
-                ahead += censoring_weight[p] * (values[np.uint32(after)] - ahead)
-            total += weight[p] * (reward[row] + ahead) + offset[p]
+            total += row_influence(terms, pair[row], reward[row], successor[row])
+            total += of_every_row[np.uint32(pair[row])]
         sums[group[run]] += total

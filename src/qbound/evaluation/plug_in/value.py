@@ -1,4 +1,4 @@
-"""What a policy is worth in the empirical model, and where that model is silent."""
+"""What a policy is worth in the counted model, V = (I − γP̂)⁻¹ r̂, and where that has no rows."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -27,10 +27,10 @@ def or_behaviour(counts: Counts, probability: Floats) -> Floats:
 
 def typical_return(counts: Counts) -> float:
     """The mean reward times the mean horizon: a stand-in where the rows give no value."""
-    return float(counts.rows @ counts.reward / counts.rows.sum() * horizon(counts))
+    return float(counts.rows @ counts.reward / counts.rows.sum() * effective_horizon(counts))
 
 
-def horizon(counts: Counts) -> float:
+def effective_horizon(counts: Counts) -> float:
     """1 / (1 − γ × the share of rows that go on): the discounted length of an episode."""
     rows = counts.rows.sum()
     going_on = min(counts.rows[counts.successor != END].sum(), rows - (counts.gamma == 1))
@@ -168,3 +168,11 @@ class PlugInValue:
     def unsupported(self) -> float:
         """The discounted chance that the policy's way leaves the rows behind."""
         return min(float(self.occupancy @ self.chain.unsupported_mass), 1.0)
+
+    def runs_away(self, side: int) -> bool:
+        """Whether the policy reaches a loop with no exit that pays (1), or costs (−1), for ever."""
+        chain, counts = self.chain, self.chain.counts
+        if not (chain.endless & (self.occupancy > 0)).any():
+            return False
+        looping = chain.endless[counts.pairs.state] & (self.choice.probability > 0)
+        return bool((side * counts.model.mean_reward[looping] > 0).any())

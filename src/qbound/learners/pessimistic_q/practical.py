@@ -17,7 +17,7 @@ import numpy as np
 from qbound.core.arrays import Floats, Ints, Mask, ratio
 from qbound.core.compiled import kernel
 from qbound.core.pairs import CENSORED, END
-from qbound.evaluation.plug_in.value import action_values, horizon
+from qbound.evaluation.plug_in.value import action_values, effective_horizon
 from qbound.learners.iteration import greedy
 from qbound.learners.task import Learned, Task, Transitions
 
@@ -27,7 +27,7 @@ FEWEST_REPLAYS, MOST_REPLAYS = 3, 400
 
 def replay_count(task: Task) -> int:
     """Enough replays for values to travel the horizon several times over, within the budget."""
-    wanted = min(10 + 4 * horizon(task.counts), MOST_REPLAYS)
+    wanted = min(10 + 4 * effective_horizon(task.counts), MOST_REPLAYS)
     return max(int(min(wanted, UPDATES / task.counts.rows.sum())), FEWEST_REPLAYS)
 
 
@@ -44,7 +44,9 @@ class Replayer:
 
     def __init__(self, task: Task, penalty: Floats) -> None:
         self._task = task
-        self._horizon = float(np.clip(replay_count(task) / 4, 1, 2 * horizon(task.counts)))
+        self._horizon = float(
+            np.clip(replay_count(task) / 4, 1, 2 * effective_horizon(task.counts))
+        )
         self._updates = np.zeros(len(penalty))
         self.q = action_values(task.counts, task.behaviour_values, task.unknown) - penalty
         self.values = task.behaviour_values.copy()

@@ -1,26 +1,15 @@
-"""How far an estimate on held-out rows may be from the truth, on each side.
+"""A plug-in value or the difference of two, and how far a finite log may have moved it."""
 
-Besides the estimate's bias, three things go into a margin:
-
-1. The variance that the model implies, with each pair's variance drawn toward a pooled one.
-2. The variance between groups, which needs no model. The wider of the two margins is used.
-3. Room for one more row, as surprising as any that was seen, where it would weigh the most. A pair
-   whose few rows missed a rare outcome looks both better and steadier than it is, and no variance
-   shows that. Fay and Feuer (1997) widen intervals for weighted rare counts in the same way.
-"""
-
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
 
 from qbound.core.arrays import Floats
 from qbound.core.counts import Counts
-from qbound.core.pairs import END
 from qbound.evaluation.estimand import Estimand
+from qbound.evaluation.plug_in.influence import Terms, influence_of_each
 from qbound.evaluation.plug_in.noise import Noise
 from qbound.evaluation.plug_in.value import PlugInValue
 
@@ -73,14 +62,15 @@ class Contrast:
         return room
 
     @cached_property
-    def seen_variance(self) -> Floats:
+    def row_variance(self) -> Floats:
         """For each pair, the sum of its rows' squared influences."""
         counts = self.counts
-        influence = sum(sign * _influence_by_entry(each) for sign, each in self.terms)
+        entries = counts.pair, counts.reward, counts.successor
+        influence = sum(sign * influence_of_each(Terms.of(v), *entries) for sign, v in self.terms)
         return counts.total(influence**2 + self.weight[counts.pair] ** 2 * counts.reward_variance)
 
-    def unseen_variance(self, noise: NoiseOf) -> Floats:
-        """For each pair, what its pooled variance adds to `seen_variance`, or takes from it.
+    def thin_variance(self, noise: NoiseOf) -> Floats:
+        """For each pair, what its pooled variance adds to `row_variance`, or takes from it.
 
         A pair's own mean hides its noise where a policy chooses it. Where only practice takes it,
         the state's mean does, and so just in proportion to the pair's share.
@@ -119,35 +109,3 @@ class Contrast:
     def leading(self, noise: NoiseOf) -> list[tuple[Floats, Noise]]:
         """Each valuation's noise, with the weights of the pairs that count for more in it."""
         return [(self.weight * (sign * self.weight > 0), noise(each)) for sign, each in self.terms]
-
-
-def _influence_by_entry(valuation: PlugInValue) -> Floats:
-    counts = valuation.chain.counts
-    pair, successor = counts.pair, counts.successor
-    ahead = np.where(successor == END, 0, valuation.onward[pair])
-    departure = np.where(successor >= 0, valuation.values[successor.clip(0)] - ahead, 0)
-    target = counts.reward + counts.gamma * (ahead + counts.censoring_weight[pair] * departure)
-    return valuation.weight[pair] * (target - valuation.centre[pair])
-
-
-def model_margin(variance: float, level: float) -> float:
-    """The half-width of a normal interval."""
-    return float(ndtri((1 + level) / 2) * math.sqrt(variance))
-
-
-def group_margin(between: float, seen: float, start: float, groups: float, level: float) -> float:
-    """Student's half-width for the variance that only the groups can measure.
-
-    That is the start's, or what their sum of squares holds beyond the variance `seen` by the model.
-    """
-    if groups < 1.1:
-        return math.inf
-    inflation = groups / (groups - 1)
-    variance = max(between * inflation - seen, start * inflation)
-    return float(stdtrit(groups - 1, (1 + level) / 2) * math.sqrt(variance))
-
-
-def with_one_more_row(margin: float, move: float, level: float) -> float:
-    """The tail of a normal error plus `move` times an exponential one, which is how much of a rare
-    outcome the rows may have missed. It is exact where either part is 0."""
-    return move + math.hypot(margin, (max(-math.log(1 - level) - 1, 0)) * move)

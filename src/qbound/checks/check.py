@@ -1,0 +1,97 @@
+"""What a check is, and the evidence that it may look at."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from qbound.core.arrays import Floats, Ints, groups_of
+from qbound.core.interval import Interval
+from qbound.core.log import EncodedLog
+from qbound.core.pairs import CENSORED, END
+from qbound.evaluation.estimator import Assumption, Evaluation, Trial
+from qbound.evaluation.plug_in.comparison import Comparison
+from qbound.evaluation.plug_in.estimator import PlugInEvaluation
+from qbound.evaluation.plug_in.value import PlugInValue
+from qbound.evaluation.scores import interval
+from qbound.policies.policy import Policy
+
+# Labelled episodes come in the order of their hashes, so the first ones are a random sample.
+SAMPLE_ROWS = 250_000
+
+
+@dataclass(frozen=True)
+class Check:
+    """A test of one assumption. Each message that `test` yields is a warning with `code`."""
+
+    code: str
+    assumption: Assumption
+    test: Callable[["Evidence"], Iterable[str]]
+    doubt: str | None = None  # given if it blocks a verdict: the words that follow "but"
+    needs_holdout: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """A policy's trial, and what the estimator made of it."""
+
+    trial: Trial
+    policy: Policy
+    baseline: Policy | None
+    evaluation: Evaluation | None  # None without a hold-out
+    reused: bool = False  # one of the policies was learned from rows of this log
+
+    @cached_property
+    def gain(self) -> Interval:
+        """Without a hold-out, just the estimate on the training rows."""
+        if self.evaluation is not None:
+            return interval(self.evaluation.gain, self.trial.estimand.level)
+        estimate = self.comparison.gain.estimate
+        return Interval(estimate, estimate, estimate)
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        """The policies' values in the counted model, whichever estimator tested them."""
+        if isinstance(self.evaluation, PlugInEvaluation):
+            return self.evaluation.comparison
+        return Comparison.of(self.trial, self.policy, self.baseline)
+
+    @cached_property
+    def sample(self) -> "Sample":
+        """For the checks that look at neighbouring rows."""
+        return Sample.of(self.trial.log)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The first rows of a log, in memory: episode after episode, each in time order."""
+
+    pair: Ints
+    reward: Floats
+    successor: Ints
+    measured: Floats
+    episode: Ints  # numbered from 0
+    step: Ints
+
+    @classmethod
+    def of(cls, rows: EncodedLog) -> "Sample":
+        """The same rows however the log is cut into chunks."""
+        pieces, wanted = [], SAMPLE_ROWS
+        for chunk in rows.chunks():
+            size = min(wanted, len(chunk.pair))
+            bounds = np.append(chunk.bounds[chunk.bounds < size], size)
+            step = np.arange(size) - bounds[groups_of(bounds)]
+            step[: bounds[1]] += chunk.first_step
+            columns = chunk.pair, chunk.reward, chunk.successor, chunk.measured, step
+            pieces.append([column[:size] for column in columns])
+            if not (wanted := wanted - size):
+                break
+        pair, reward, successor, measured, step = map(np.concatenate, zip(*pieces, strict=True))
+        return cls(pair, reward, successor, measured, np.cumsum(step == 0) - 1, step)
+
+    def targets(self, valuation: PlugInValue) -> Floats:
+        """r + γV(s′), with the pair's mean for a next state that was lost."""
+        ahead = np.where(self.successor == END, 0, valuation.values[self.successor.clip(0)])
+        ahead = np.where(self.successor == CENSORED, valuation.onward[self.pair], ahead)
+        return self.reward + valuation.chain.counts.gamma * ahead

@@ -1,0 +1,36 @@
+"""The checks that every verdict goes through."""
+
+from collections.abc import Iterator
+
+from qbound.checks import coarse_bins, dropout, in_sample, markov, small_sample, support, thin_pairs
+from qbound.checks.check import Check, Evidence
+from qbound.core.errors import Caveat
+from qbound.evaluation.estimator import ALWAYS_ASSUMED, Assumption
+
+CHECKS: tuple[Check, ...] = (  # in the order of their warnings
+    in_sample.IN_SAMPLE,
+    support.ENDLESS_LOOP,
+    support.UNSUPPORTED_WAY,
+    small_sample.FEW_EPISODES,
+    small_sample.CONSTANT_REWARD,
+    thin_pairs.BIASED_ESTIMATE,
+    dropout.UNEVEN_DROPOUT,
+    thin_pairs.UNSEEN_TRANSITION,
+    markov.NOT_MARKOV,
+    coarse_bins.COARSE_BINS,
+    coarse_bins.BIN_BIAS,
+)
+
+
+def run_checks(evidence: Evidence, assumptions: frozenset[Assumption]) -> Iterator[Caveat]:
+    """The warnings of the checks that test one of an estimator's `assumptions`."""
+    for check in CHECKS:
+        assumed = check.assumption in assumptions | ALWAYS_ASSUMED
+        if assumed and (evidence.evaluation or not check.needs_holdout):
+            yield from (Caveat(check.code, message) for message in check.test(evidence))
+
+
+def doubts() -> dict[str, str]:
+    """The codes under which a gain proves nothing, each with why. The log's own faults lead."""
+    checks = sorted(CHECKS, key=lambda check: check.assumption in ALWAYS_ASSUMED)
+    return {check.code: check.doubt for check in checks if check.doubt}

@@ -1,0 +1,53 @@
+"""What a gain takes on trust from pairs with few tested rows."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from qbound.checks.check import Check, Evidence
+from qbound.core.text import plural
+from qbound.evaluation.estimator import Assumption
+
+NOTABLE_BIAS = 0.2  # of the interval's width
+
+
+def _biased_estimate(evidence: Evidence) -> Iterator[str]:
+    comparison, gain = evidence.comparison, evidence.gain
+    bias = comparison.bias(comparison.gain)
+    if gain.upper > gain.lower and abs(bias) > NOTABLE_BIAS * (gain.upper - gain.lower):
+        yield (
+            f"The gain's estimate is likely to be too {'high' if bias > 0 else 'low'}, because it "
+            "rests on pairs with few tested rows. The interval allows for that, so go by the "
+            "interval. Fewer states or more episodes would help."
+        )
+
+
+def _unseen_transition(evidence: Evidence) -> Iterator[str]:
+    """Whether one pair could undo the gain, by a move that is too rare for its rows to exclude."""
+    comparison, gain = evidence.comparison, evidence.gain
+    if gain.lower <= 0 <= gain.upper:
+        return
+    counts, side = comparison.counts, -np.sign(gain.estimate)
+    chance = np.minimum(-math.log(1 - gain.level) / counts.evidence, 1)  # the rule of three
+    seen = np.flatnonzero(counts.state_visits > 0)
+    threats = []
+    for sign, each in comparison.gain.terms:
+        state = seen[np.argmax(side * sign * each.values[seen])]
+        jump = counts.gamma * each.values[state] - (each.q - counts.model.mean_reward)
+        share = (sign * comparison.gain.weight).clip(0) * counts.visits
+        shift = side * sign * jump * share * chance
+        threats.append((shift.max(), int(shift.argmax()), int(state)))
+    shift, pair, state = max(threats)
+    if shift >= abs(gain.estimate):
+        yield (
+            f"The verdict takes it that {counts.pairs.describe(pair)} does not lead to "
+            f"{counts.pairs.states.describe(state)} more often than in its "
+            f"{plural(int(counts.visits[pair]), 'tested row')}. An extra chance of "
+            f"{float(f'{100 * chance[pair]:.2g}'):g}%, which the log cannot exclude, would undo "
+            "the difference. If that move is possible, log more of this decision first."
+        )
+
+
+BIASED_ESTIMATE = Check("biased-estimate", Assumption.THICK_PAIRS, _biased_estimate)
+UNSEEN_TRANSITION = Check("unseen-transition", Assumption.THICK_PAIRS, _unseen_transition)

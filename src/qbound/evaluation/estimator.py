@@ -1,0 +1,74 @@
+"""What every estimator is given, what it gives back, and what it may assume."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from enum import Enum
+from typing import Protocol
+
+import polars as pl
+
+from qbound.core.arrays import Floats
+from qbound.core.log import EncodedLog
+from qbound.evaluation.counting import SplitCounts
+from qbound.evaluation.estimand import Estimand
+from qbound.evaluation.scores import Scores
+from qbound.policies.policy import Policy
+from qbound.splits.split import Split
+
+
+class Assumption(Enum):
+    """What an interval may rest on. A check runs only under an estimator that assumes its own."""
+
+    FRESH_ROWS = "the tested rows played no part in choosing the policy"
+    LARGE_SAMPLE = "the tested units are many, and show how rewards vary"
+    MARKOV = "the state holds all of the past that bears on what follows"
+    FINE_BINS = "what is left inside a bin does not confound"
+    COUNTED_SUPPORT = "the tested rows hold every pair and exit that the policy meets"
+    THICK_PAIRS = "pairs have rows enough for their counts to be trusted"
+    IGNORABLE_CENSORING = "an episode that was cut off went on like the others"
+
+
+ALWAYS_ASSUMED = frozenset({Assumption.FRESH_ROWS, Assumption.LARGE_SAMPLE})
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A log that has been split and counted for one estimand."""
+
+    log: EncodedLog
+    split: Split
+    estimand: Estimand
+    counts: SplitCounts
+    executor: Executor | None
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The scores behind a verdict, and whatever else the estimator can tell."""
+
+    value: Scores
+    logged_value: Scores
+    gain: Scores  # over the baseline, or else over the behaviour policy
+
+    q: Floats | None = None  # the policy's value of each of the log's pairs
+    gain_by_state: Floats | None = None
+    unsupported: float = 0.0  # the chance that the policy's way leaves the rows behind
+    data_needed: pl.DataFrame | None = None  # as `Result.data_needed` gives it
+
+
+class Estimator(Protocol):
+    """A method of off-policy evaluation."""
+
+    @property
+    def name(self) -> str:
+        """As a result gives it."""
+
+    @property
+    def assumptions(self) -> frozenset[Assumption]:
+        """What its intervals rest on, beside what is always assumed."""
+
+    def suits(self, log: EncodedLog) -> bool:
+        """Whether it is meant for a log with these columns."""
+
+    def evaluate(self, trial: Trial, policy: Policy, baseline: Policy | None) -> Evaluation:
+        """Score the policy, current practice and the gain, on the held-out rows."""
