@@ -22,9 +22,7 @@ from qbound.core.pairs import CENSORED, END
 from qbound.core.progress import tracked
 from qbound.learners.pessimistic_q.paper import Constants, PessimisticSettings, Tables, transitions
 from qbound.learners.pessimistic_q.practical import Replayer, Target, replay_count
-from qbound.learners.task import Learned, Task, Transitions, standard_errors
-
-PRACTICAL_C_B = 1.5
+from qbound.learners.task import STANDARD_ERRORS, Learned, Task, Transitions, standard_errors
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +38,7 @@ class LCBQ(PessimisticSettings):
     def _learn(self, task: Task) -> Learned:
         if self.constants == "paper":
             return _paper_form(task, Constants.of(task, self.c_b))
-        return _practical_form(task, PRACTICAL_C_B if self.c_b is None else self.c_b)
+        return _practical_form(task, STANDARD_ERRORS if self.c_b is None else self.c_b)
 
 
 def _practical_form(task: Task, c_b: float) -> Learned:

@@ -27,9 +27,8 @@ from qbound.core.progress import tracked
 from qbound.evaluation.plug_in.value import action_values
 from qbound.learners.pessimistic_q.paper import Constants, PessimisticSettings, Tables, transitions
 from qbound.learners.pessimistic_q.practical import Replayer, Target, replay_count
-from qbound.learners.task import Learned, Task, Transitions, standard_errors
+from qbound.learners.task import STANDARD_ERRORS, Learned, Task, Transitions, standard_errors
 
-PRACTICAL_C_B = 1.5
 REPLAYS_PER_EPOCH = 3  # the paper's three rows of learning to each one of reference
 
 
@@ -46,7 +45,7 @@ class VRLCBQ(PessimisticSettings):
     def _learn(self, task: Task) -> Learned:
         if self.constants == "paper":
             return _paper_form(task, Constants.of(task, self.c_b))
-        return _practical_form(task, PRACTICAL_C_B if self.c_b is None else self.c_b)
+        return _practical_form(task, STANDARD_ERRORS if self.c_b is None else self.c_b)
 
 
 def _practical_form(task: Task, c_b: float) -> Learned:
