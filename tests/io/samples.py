@@ -28,14 +28,19 @@ def rows_of(source, **options):
 
 def contents(rows):
     """Everything that a learner can see of a log, as plain values."""
-    chunks = [
-        {name: np.asarray(value).tolist() for name, value in vars(chunk).items()}
-        for chunk in rows.chunks()
-    ]
+    chunks = [{name: _plain(v) for name, v in vars(chunk).items()} for chunk in rows.chunks()]
     pairs = rows.pairs
-    totals = {name: value for name, value in vars(rows).items() if name not in ("pairs", "parts")}
+    apart = ("pairs", "parts", "held", "labels", "encoder")
+    totals = {name: value for name, value in vars(rows).items() if name not in apart}
+    totals["edges"] = rows.encoder.edges
     labels = pairs.states.text.to_list(), pairs.actions.text.to_list()
     return labels, pairs.state.tolist(), pairs.action.tolist(), totals, chunks
+
+
+def _plain(value):
+    if isinstance(value, dict):
+        return {name: _plain(each) for name, each in value.items()}
+    return np.where(np.isnan(value), None, value).tolist() if value is not None else None
 
 
 def read(source, **options):

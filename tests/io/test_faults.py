@@ -8,7 +8,7 @@ import pytest
 
 import qbound
 from qbound import InputError
-from qbound.io.sort import sightings
+from qbound.io.sort import vocabulary
 from tests.io.samples import clean_frame, log_of, rows_of, saved
 
 HEAD = "A title\nepisode,time,state,action,reward,done,note\n\n1,1,s,a,0,no,\n"
@@ -125,7 +125,7 @@ def test_faulty_arguments(options, message):
     ("limit", "noun"), [("MAX_STATES", "states"), ("MAX_PAIRS", "state-action")]
 )
 def test_a_limit_is_refused(monkeypatch, limit, noun):
-    monkeypatch.setattr(sightings, limit, 3)
+    monkeypatch.setattr(vocabulary, limit, 3)
     assert rows_of(log_of(state=[1, 2, 3])).rows == 3
     with pytest.raises(InputError, match=f"more than 3 {noun}"):
         rows_of(log_of(state=[1, 2, 3, 4]))

@@ -52,7 +52,7 @@ def test_range_labels_carry_their_edges(tmp_path):
     ages = ["< -2.5", "-2.5 to < 40", ">= 80"]
     write_table(pl.DataFrame({"age": ages, "sex": "f", "action": 1}), tmp_path / "p.csv")
     policy = read_policy(tmp_path / "p.csv", Naming(["sex", "age"]))
-    assert policy.edges == {"age": (-2.5, 40.0, 80.0)}
+    assert policy.encoder.edges == {"age": (-2.5, 40.0, 80.0)}
     assert policy.table()["age"].to_list() == ages
 
 
@@ -81,7 +81,7 @@ def test_a_policy_takes_the_order_and_spelling_of_the_state_columns():
     policy = read_policy({(">= 5", "b"): 1}, Naming(["Age", "kind"]))
     again = read_policy(policy, Naming(["kind", "age"]))
     assert again.table().row(0) == ("b", ">= 5", 1, 1.0)
-    assert again.edges == {"age": (5.0,)}
+    assert again.encoder.edges == {"age": (5.0,)}
     with pytest.raises(InputError, match="same state columns"):
         read_policy(policy, Naming(["age"]))
 
@@ -135,7 +135,7 @@ def test_what_a_table_or_a_dict_allows(rules, expected):
 
 def test_range_labels_may_be_typed_loosely_in_a_binned_column():
     typed = {"<1.50": "a", "1.5 To <9": "b", "≥ 9.0": "c"}
-    assert read_policy(typed, Naming(["x"], binned=["x"])).edges == {"x": (1.5, 9)}
+    assert read_policy(typed, Naming(["x"], binned=["x"])).encoder.edges == {"x": (1.5, 9)}
     assert set(read_policy(typed, Naming(["x"])).table()["state"]) == set(typed)
 
 

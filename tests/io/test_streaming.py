@@ -16,7 +16,7 @@ from qbound.core.progress import listening
 from qbound.io import read as reading
 from qbound.io.formats import delimited, table
 from qbound.io.sort import chunks, runs, segments
-from qbound.io.sort.sorting import order_by
+from qbound.io.sort.runs import order_by
 from tests.io.samples import clean_frame, contents, episodes_of, read, rows_of, saved
 
 FRAME = clean_frame(60).with_columns(level=pl.int_range(pl.len()) * 7 % 31)

@@ -13,6 +13,7 @@ from qbound.core.errors import Caveat
 from qbound.core.interval import Interval
 from qbound.results import folder
 from qbound.results.load import policy_in
+from qbound.states.encoder import Grid
 from tests.results.samples import AWKWARD, sample
 
 FILES = ["policy.csv", "report.html", "result.qbound"]
@@ -46,14 +47,18 @@ def test_a_result_comes_back_as_it_was(tmp_path):
         warnings=(Caveat("not-markov", "Déjà vu."),),
         floor=-3.5,
     )
-    policy = replace(result.policy, edges={"size": (0.1, 1 / 3)}, trained_on={2**64 - 1: 2**63})
+    policy = replace(
+        result.policy,
+        encoder=Grid(tuple(result.policy.pairs.states.names), {"size": (0.1, 1 / 3)}),
+        trained_on={2**64 - 1: 2**63},
+    )
     result = replace(result, policy=policy)
     result.save(tmp_path / "deep" / "run")
     loaded = qbound.load(tmp_path / "deep" / "run")
 
     assert (str(loaded), loaded.to_dict()) == (str(result), result.to_dict())
     assert (loaded.improvement, loaded.warnings) == (result.improvement, result.warnings)
-    assert (loaded.policy.edges, loaded.policy.trained_on) == (policy.edges, policy.trained_on)
+    assert (loaded.policy.encoder, loaded.policy.trained_on) == (policy.encoder, policy.trained_on)
     assert_frame_equal(loaded.policy.table(), policy.table())
     for table in ("table", "changes", "data_needed"):
         assert_frame_equal(getattr(loaded, table)(), getattr(result, table)())

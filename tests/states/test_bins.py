@@ -48,8 +48,8 @@ def test_states_and_next_states_are_binned_and_raw_values_kept():
     rows = rows_of(log, bins={"AGE": [-np.inf, 40, 60]}, **options)
     assert rows.pairs.states.frame["age"].to_list() == ["< 40", "40 to < 60", ">= 60"]
     (chunk,) = rows.chunks()
-    assert (chunk.successor.tolist(), chunk.measured.tolist()) == ([1, 2], [[35], [45.5]])
-    assert rows.edges == {"age": (40, 60)}
+    assert (chunk.successor.tolist(), chunk.columns["age"].tolist()) == ([1, 2], [35, 45.5])
+    assert rows.encoder.edges == {"age": (40, 60)}
 
 
 def test_episodes_are_inferred_from_the_values_before_binning():
@@ -68,7 +68,7 @@ def test_other_edges_recode_the_log_without_its_file(tmp_path):
     path = saved(tmp_path, log_of(age=range(100)).write_csv())
     source, plain = (qbound.read_log(path, state="age", bins=b).source for b in ({"age": 4}, None))
     path.unlink()
-    assert (source.quantiles, source.rows().edges) == ({"age": 4}, {"age": (25, 50, 75)})
+    assert (source.quantiles, source.rows().encoder.edges) == ({"age": 4}, {"age": (25, 50, 75)})
     assert source.rows(edges={"age": (25, 50, 75)}) is source.rows()
     for either in (source, plain):
         assert either.rows(edges={"age": (7,)}).pairs.states.text.to_list() == ["< 7", ">= 7"]

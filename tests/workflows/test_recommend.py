@@ -7,12 +7,13 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import qbound
+from qbound.states.encoder import Grid
 from tests.results.samples import AWKWARD, sample
 
 POLICY = sample().policy  # on wear: abstains at 0, keeps at 1 and 2, replaces from 3 to 5
 BINNED = replace(
     sample(pl.DataFrame({"age": ["< 40", "40 to < 60.5", ">= 60.5", "unused"]})).policy,
-    edges={"age": (40.0, 60.5)},
+    encoder=Grid(("age",), {"age": (40.0, 60.5)}),
 )
 
 

@@ -83,7 +83,9 @@ class Sample:
             bounds = np.append(chunk.bounds[chunk.bounds < size], size)
             step = np.arange(size) - bounds[groups_of(bounds)]
             step[: bounds[1]] += chunk.first_step
-            columns = chunk.pair, chunk.reward, chunk.successor, chunk.measured, step
+            raw = [chunk.columns[name] for name in rows.encoder.edges]
+            measured = np.reshape(raw, (len(raw), len(chunk.pair))).T
+            columns = chunk.pair, chunk.reward, chunk.successor, measured, step
             pieces.append([column[:size] for column in columns])
             if not (wanted := wanted - size):
                 break

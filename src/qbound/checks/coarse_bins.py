@@ -37,7 +37,7 @@ class _Bias(NamedTuple):
 
 
 def _messages(code: str, evidence: Evidence) -> Iterator[str]:
-    if evidence.trial.log.edges and (found := _finding(evidence)) and found.code == code:
+    if evidence.trial.log.encoder.edges and (found := _finding(evidence)) and found.code == code:
         yield found.message
 
 
@@ -47,7 +47,7 @@ def _finding(evidence: Evidence) -> Caveat | None:
     comparison, gain = evidence.comparison, evidence.gain
     found = {
         name: bias
-        for name, measured in zip(rows.edges, sample.measured.T, strict=True)
+        for name, measured in zip(rows.encoder.edges, sample.measured.T, strict=True)
         if (bias := _bias(sample, measured, comparison))
     }
     if not found:

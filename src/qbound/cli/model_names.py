@@ -14,7 +14,7 @@ from qbound import problems
 from qbound.core.errors import InputError, check_number
 from qbound.core.mdp import SparseMDP
 from qbound.core.text import printable, shorten
-from qbound.io.formats.header import simplified
+from qbound.io.formats.table import simplified
 from qbound.io.models.mdp import MDP
 from qbound.io.models.table import REQUIRED, parts_of_table
 from qbound.simulators.model import Model

@@ -7,9 +7,12 @@ import numpy as np
 import polars as pl
 
 from qbound.core.arrays import Ints
+from qbound.core.errors import InputError
 from qbound.core.text import listing, shorten
 
 UNKNOWN = -1
+MAX_STATES = 5_000_000
+MAX_PAIRS = 20_000_000
 NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
 RANGE = rf"^(?:>= (?<from>{NUMBER})|(?:(?<low>{NUMBER}) to )?< (?<high>{NUMBER}))$"
 
@@ -74,6 +77,26 @@ def text_of(values: pl.DataFrame) -> pl.Series:
     """One string a row: the text of its columns, joined by a separator that nobody types."""
     columns = [pl.nth(i).cast(pl.String) for i in range(values.width)]
     return values.select(pl.concat_str(columns, separator="\x1f")).to_series()
+
+
+def spelled_like(text: pl.Series, known: pl.Series) -> pl.Series:
+    """`text` with 3.0 as 3, or 3 as 3.0, wherever only the other spelling is among `known`.
+
+    Whole numbers turn into floats when a column gains a gap or a fraction.
+    """
+    spellings = known.cast(pl.String).unique().implode()
+    short = text.str.replace(r"^(-?\d+)\.0$", "$1")
+    other = text.str.replace(r"^(-?\d+)$", "${1}.0").zip_with(short == text, short)
+    return other.zip_with(other.is_in(spellings) & ~text.is_in(spellings), text)
+
+
+def check_label_count(count: int, limit: int, noun: str) -> None:
+    """Refuse a log with more states, actions or pairs than the limit."""
+    if count > limit:
+        raise InputError(
+            f"The log has more than {limit:,} {noun}, which is the limit. Leave ids out of the "
+            "state, and cut measurements into ranges with --bins (bins= in Python)."
+        )
 
 
 def in_reading_order(values: pl.DataFrame) -> pl.DataFrame:

@@ -1,17 +1,65 @@
 """A log of decisions, whose rows need not be in memory."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Protocol
 
+import numpy as np
 import polars as pl
 
-from qbound.core.arrays import Floats, Ints, Keys
+from qbound.core.arrays import Floats, Ints, Keys, Mask
 from qbound.core.errors import Caveat
+from qbound.core.labels import Labels
 from qbound.core.pairs import Pairs
 
 Edges = Mapping[str, tuple[float, ...]]  # for each binned state column, where its bins meet
+Role = Literal["state", "feature", "adjust", "date", "propensity", "outcome"]
+Kind = Literal["number", "date", "category"]
+Rows = slice | Ints | Mask  # some of a chunk's
+
+DAY = 86_400_000_000  # microseconds
+CASE_ROLES = ("state", "feature", "adjust")  # what is known of a case before the decision
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column that the rows carry, as floats, with NaN for an empty cell.
+
+    A date is its days since 1970, with any time of day as a fraction. A category is its index in
+    `categories`. One of the user's columns may be listed in several roles, always as one kind.
+    """
+
+    name: str
+    role: Role
+    kind: Kind
+    categories: tuple[str, ...] = ()  # in reading order
+    whole: bool = field(default=False, compare=False)  # every value is an integer or a midnight
+
+    def decoded(self, values: Floats) -> pl.Series:
+        """The values as a user knows them."""
+        series = pl.Series(self.name, values, nan_to_null=True)
+        if self.kind == "category":
+            return pl.Series(self.name, self.categories, pl.String).gather(series.cast(pl.UInt32))
+        if self.kind == "number":
+            return series.cast(pl.Int64) if self.whole else series
+        moments = (series * DAY).round().cast(pl.Int64).cast(pl.Datetime("us"))
+        return moments.dt.date() if self.whole else moments
+
+
+class Encoder(Protocol):
+    """A way from a case's columns to its state. It is picklable."""
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The columns that it reads."""
+
+    @property
+    def edges(self) -> Edges:
+        """Those of them that are state columns cut into bins."""
+
+    def states(self, cases: pl.DataFrame) -> pl.DataFrame:
+        """The label columns of each case's state. An Enum column is the quickest to code."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +73,6 @@ class Chunk:
     pair: Ints  # int32
     reward: Floats
     successor: Ints  # int32: a state, END or CENSORED
-    measured: Floats  # rows × binned columns: the values before binning
 
     # One entry an episode. The rows of episode e are bounds[e]:bounds[e + 1].
     bounds: Ints  # int64
@@ -35,8 +82,57 @@ class Chunk:
     first_row: int  # the rows of the log before this chunk
     first_step: int  # the rows of its first episode before this chunk
 
+    # The carried columns by name, with one entry a row, and what `following` needs of them.
+    columns: Mapping[str, Floats] = field(default_factory=dict)
+    stated: Mapping[str, Floats] = field(default_factory=dict)  # those that next_state has too
+    beyond: Mapping[str, float] = field(default_factory=dict)  # in the row after this chunk
+
+    # Once an encoder has replaced the logged states: each row's and its successor's, as codes of
+    # EncodedLog.labels.
+    labels: tuple[Ints, Ints] | None = None
+
+    def following(self, name: str) -> Floats:
+        """A carried column at each row's successor. It means nothing where there is none."""
+        if name in self.stated:
+            return self.stated[name]
+        return np.append(self.columns[name][1:], self.beyond.get(name, np.nan))
+
+    def where(self, keep: Mask) -> "Chunk":
+        """Some rows, each with the successor that it had. Episodes left with none are dropped."""
+        bounds = np.append(0, np.cumsum(keep))[self.bounds]
+        left = np.diff(bounds) > 0
+        return replace(
+            self,
+            pair=self.pair[keep],
+            reward=self.reward[keep],
+            successor=self.successor[keep],
+            bounds=np.append(0, bounds[1:][left]),
+            episode=self.episode[left],
+            unit=self.unit[left],
+            first_step=self.first_step if left[:1].any() else 0,
+            columns={name: values[keep] for name, values in self.columns.items()},
+            stated={name: self.following(name)[keep] for name in self.columns},
+            labels=self.labels and (self.labels[0][keep], self.labels[1][keep]),
+        )
+
+    def steps(self) -> Ints:
+        """Each row's step in its episode, from 0."""
+        steps = np.arange(len(self.pair)) - np.repeat(self.bounds[:-1], np.diff(self.bounds))
+        steps[: self.bounds[:2][-1]] += self.first_step
+        return steps
+
 
 Part = Callable[[], Chunk]  # picklable, so that a worker can fetch its own rows
+
+
+@dataclass(frozen=True, eq=False)
+class HeldPart:
+    """A chunk in memory."""
+
+    chunk: Chunk
+
+    def __call__(self) -> Chunk:
+        return self.chunk
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +145,10 @@ class EncodedLog:
 
     pairs: Pairs
     parts: tuple[Part, ...]
-    edges: Edges  # in the order of the columns of Chunk.measured
+    held: bool  # the parts are in memory
+    columns: tuple[Column, ...]
+    labels: Labels | None  # the logged values of the state columns that are not carried, if any
+    encoder: Encoder  # what made the states of `pairs`
 
     rows: int
     transitions: int  # rows whose next state or ending is known
@@ -66,6 +165,43 @@ class EncodedLog:
         """Every chunk in turn."""
         return (part() for part in self.parts)
 
+    @property
+    def case_names(self) -> list[str]:
+        """The state, feature and adjust columns."""
+        carried = [column.name for column in self.columns if column.role in CASE_ROLES]
+        return [*(self.labels.names if self.labels else ()), *carried]
+
+    def label_codes(self, chunk: Chunk) -> tuple[Ints, Ints]:
+        """Each row's code in `labels`, and its successor's."""
+        return chunk.labels or (self.pairs.state[chunk.pair], chunk.successor)
+
+    def cases(
+        self, chunk: Chunk, rows: Rows = slice(None), names: Sequence[str] | None = None
+    ) -> pl.DataFrame:
+        """The state, feature and adjust columns as a user knows them, or only those `names`."""
+        own = self.label_codes(chunk)[0]
+        return self._decoded(own, chunk.columns.__getitem__, rows, names)
+
+    def next_cases(
+        self, chunk: Chunk, rows: Rows, names: Sequence[str] | None = None
+    ) -> pl.DataFrame:
+        """The cases that follow some rows, each of which must have a successor."""
+        return self._decoded(self.label_codes(chunk)[1], chunk.following, rows, names)
+
+    def _decoded(
+        self, codes: Ints, values: Callable[[str], Floats], rows: Rows, names: Sequence[str] | None
+    ) -> pl.DataFrame:
+        carried = {column.name: column for column in self.columns}
+        logged = self.labels.frame if self.labels else pl.DataFrame()
+        return pl.DataFrame(
+            [
+                logged[name].gather(codes[rows])
+                if name in logged.columns
+                else carried[name].decoded(values(name)[rows])
+                for name in (self.case_names if names is None else names)
+            ]
+        )
+
 
 class Source(Protocol):
     """Where a log's rows come from."""
@@ -79,7 +215,7 @@ class Source(Protocol):
         """The columns for which a number of bins was asked, so that their edges are learned."""
 
     def rows(self, executor: Executor | None = None, edges: Edges | None = None) -> EncodedLog:
-        """The coded rows, read at most once for the same edges. `edges` overrides `bins`."""
+        """The coded rows, sorted at most once. `edges` overrides `bins`."""
 
     def table(self) -> pl.DataFrame:
         """The columns in use, under names that read_log finds by itself."""

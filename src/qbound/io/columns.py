@@ -6,8 +6,7 @@ from typing import Any
 
 from qbound.core.errors import InputError
 from qbound.core.text import listing, shorten
-from qbound.io.formats.header import simplified
-from qbound.io.formats.table import Table
+from qbound.io.formats.table import Table, simplified
 
 Asked = Mapping[str, tuple[str, ...] | None]  # for each role: the names given, or None by default
 Roles = Mapping[str, tuple[int, ...]]  # for each role that a table fills: its columns' positions

@@ -34,7 +34,7 @@ class Naming:
     @classmethod
     def of(cls, rows: EncodedLog) -> "Naming":
         """That of a log."""
-        return cls(rows.pairs.states.names, rows.pairs.actions.names[0], list(rows.edges))
+        return cls(rows.pairs.states.names, rows.pairs.actions.names[0], list(rows.encoder.edges))
 
     def __str__(self) -> str:
         return listing([shorten(name) for name in self.states], most=20)

@@ -14,11 +14,11 @@ from qbound.core.labels import Labels
 from qbound.core.pairs import Pairs
 from qbound.core.text import shorten
 from qbound.io.cells import as_numbers
-from qbound.io.formats.header import simplified
-from qbound.io.formats.table import Cells, Origin
+from qbound.io.formats.table import Cells, Origin, simplified
 from qbound.io.keyed import Keyed, Naming
 from qbound.policies.policy import Policy
 from qbound.states.bins import edges_of
+from qbound.states.encoder import Grid
 
 _ROUNDING = 0.005  # how far typed probabilities, such as three of 0.333, may sum from 1
 
@@ -40,7 +40,7 @@ def read_policy(source: Any, naming: Naming) -> Policy:
         probability = _probabilities(given.where(decided), pairs, pair)
     edges = {column.name: edges_of(column) for column in pairs.states.frame}
     cuts = {name: cut for name, cut in edges.items() if cut is not None}
-    return replace(Policy.over(pairs, probability), edges=cuts)
+    return Policy.over(pairs, probability, Grid(tuple(edges), cuts))
 
 
 def read_start(weights: Mapping[Any, Any], naming: Naming) -> tuple[Labels, Floats]:
@@ -107,5 +107,7 @@ def _renamed(policy: Policy, naming: Naming) -> Policy:
             "Use the same state columns for both."
         )
     states = Labels(policy.pairs.states.frame.rename(names)[wanted])
-    edges = {names[name]: cut for name, cut in policy.edges.items()}
-    return replace(policy, pairs=replace(policy.pairs, states=states), edges=edges)
+    edges = {names[name]: cut for name, cut in policy.encoder.edges.items()}
+    return replace(
+        policy, pairs=replace(policy.pairs, states=states), encoder=Grid(tuple(wanted), edges)
+    )

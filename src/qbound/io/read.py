@@ -10,9 +10,9 @@ from qbound.core.errors import InputError, check_number, check_whole
 from qbound.core.log import Edges, Log
 from qbound.core.text import shorten
 from qbound.io.columns import asked_for, expected_names, roles_in
-from qbound.io.sort.pieces import Piece
-from qbound.io.source import TableSource, state_column
+from qbound.io.sort import Piece
 from qbound.io.sources import open_tables, paths_in
+from qbound.io.table_source import TableSource, state_column
 
 HELD_ROWS = 1 << 21  # files with more rows than about this are streamed
 MAX_BINS = 10_000

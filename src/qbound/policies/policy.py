@@ -12,6 +12,7 @@ from qbound.core.log import Edges
 from qbound.core.pairs import PairPolicy, Pairs
 from qbound.display import Displayed
 from qbound.states.bins import binned, range_labels
+from qbound.states.encoder import Encoder, Grid
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,14 +21,16 @@ class Policy(Displayed):
 
     pairs: Pairs  # those with a positive probability; its labels also hold the abstaining states
     probability: Floats
-    edges: Edges = field(default_factory=dict)
+    encoder: Encoder  # from a case to its state
     trained_on: Mapping[int, int] = field(default_factory=dict)  # episode hash -> hash of its rows
 
     @classmethod
-    def over(cls, pairs: Pairs, probability: Floats) -> "Policy":
-        """The policy that takes each of `pairs` with that probability."""
+    def over(cls, pairs: Pairs, probability: Floats, encoder: Encoder | None = None) -> "Policy":
+        """The policy that takes each of `pairs` with that probability. States default to labels."""
         taken = np.flatnonzero(probability > 0)
-        return cls(pairs.subset(taken), probability[taken])
+        return cls(
+            pairs.subset(taken), probability[taken], encoder or Grid(tuple(pairs.states.names))
+        )
 
     def table(self) -> pl.DataFrame:
         """The state column(s), `action` and `probability`."""
@@ -51,7 +54,7 @@ class Policy(Displayed):
 
 def refined(policy: Policy, edges: Edges) -> Policy:
     """The same decisions in finer bins. `edges` must have all of the policy's own."""
-    finer = {n: edges[n] for n, cut in policy.edges.items() if edges.get(n, cut) != cut}
+    finer = {n: edges[n] for n, cut in policy.encoder.edges.items() if edges.get(n, cut) != cut}
     if not finer:
         return policy
     own, frame = policy.pairs, policy.pairs.states.frame
@@ -59,7 +62,9 @@ def refined(policy: Policy, edges: Edges) -> Policy:
     for name, cut in finer.items():
         parts = pl.DataFrame(
             {
-                "whole": binned(np.array([-np.inf, *cut]), policy.edges[name]),
+                "whole": binned(np.array([-np.inf, *cut]), policy.encoder.edges[name]).cast(
+                    pl.String
+                ),
                 "part": range_labels(cut),
             }
         )
@@ -72,4 +77,8 @@ def refined(policy: Policy, edges: Edges) -> Policy:
     rows = rows.join(children, on="parent").sort("state", "index")
     pair = rows["index"].to_numpy()
     pairs = Pairs(states, own.actions, rows["state"].to_numpy(), own.action[pair])
-    return Policy(pairs, policy.probability[pair], {**policy.edges, **finer})
+    return Policy(
+        pairs,
+        policy.probability[pair],
+        Grid(tuple(states.names), {**policy.encoder.edges, **finer}),
+    )

@@ -81,7 +81,7 @@ class ResultView:
         """How many pairs have how many rows: all of them, and those that the policy takes."""
         practice, own = self.summary.practice, self.result.policy.pairs
         pairs, visits = practice.pairs, practice.visits
-        taken = Policy(own, np.ones(len(own))).on(pairs)
+        taken = Policy.over(own, np.ones(len(own))).on(pairs)
         columns = (
             _in_bands(visits, len(pairs.states) * len(pairs.actions) - len(pairs)),
             _in_bands(visits[taken.probability > 0], int(taken.elsewhere.sum())),

@@ -19,6 +19,7 @@ from qbound.core.labels import Labels
 from qbound.core.pairs import Pairs
 from qbound.core.text import printable
 from qbound.policies.policy import Policy
+from qbound.states.encoder import Grid
 
 FORMAT = "qbound"
 VERSION = 1  # of the format, which changes only when an older reader would misread a file
@@ -66,15 +67,19 @@ def pack_policy(policy: Policy) -> Contents:
         "policy/probability": pl.DataFrame({"probability": policy.probability}),
         "policy/trained_on": pl.DataFrame(episodes, schema=dict.fromkeys(episodes, pl.UInt64)),
     }
-    return pack_pairs(policy.pairs, "policy") | Contents({"edges": dict(policy.edges)}, tables)
+    return pack_pairs(policy.pairs, "policy") | Contents(
+        {"edges": dict(policy.encoder.edges)}, tables
+    )
 
 
 def unpack_policy(contents: Contents) -> Policy:
     """The inverse of `pack_policy`."""
+    pairs = unpack_pairs(contents, "policy")
+    edges = {column: tuple(edges) for column, edges in contents.fields["edges"].items()}
     return Policy(
-        unpack_pairs(contents, "policy"),
+        pairs,
         contents.tables["policy/probability"].to_series().to_numpy(writable=True),
-        edges={column: tuple(edges) for column, edges in contents.fields["edges"].items()},
+        Grid(tuple(pairs.states.names), edges),
         trained_on=dict(contents.tables["policy/trained_on"].iter_rows()),
     )
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from qbound.core.arrays import Floats, Ints, Keys
 from qbound.core.compiled import kernel
-from qbound.core.splitmix import GOLDEN, mixed
+from qbound.core.hashing import GOLDEN, mixed
 
 Words = NDArray[np.uint32]
 

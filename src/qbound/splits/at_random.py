@@ -8,9 +8,9 @@ import numpy as np
 
 from qbound.core.arrays import Ints, Keys
 from qbound.core.errors import InputError
+from qbound.core.hashing import GOLDEN, mixed
 from qbound.core.log import Chunk, EncodedLog, Part
 from qbound.core.parallel import run_each
-from qbound.core.splitmix import GOLDEN, mixed
 from qbound.core.text import plural
 from qbound.splits.split import TRAINING, Split, Unit
 

@@ -2,7 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from functools import partial, reduce
 from itertools import pairwise
 
 import numpy as np
@@ -10,9 +12,12 @@ import polars as pl
 
 from qbound.core.arrays import Floats, Ints
 from qbound.core.labels import NUMBER, RANGE
+from qbound.core.log import Edges, EncodedLog, Part
+from qbound.core.parallel import run_each
 
 WHOLE_RANGE = "all values"
 _TYPED = rf"(?i)(?:>=|≥) *(?P<from>{NUMBER})|(?:({NUMBER}) *to *)?< *({NUMBER})"
+_FIGURES = 6  # measurements are counted to this many figures, which bounds their histogram
 _SLACK = 0.05  # the part of a bin's share by which an edge may move to get a shorter spelling
 
 
@@ -27,6 +32,15 @@ def quantile_edges(values: Floats, count: int, weights: Floats | None = None) ->
         return tuple(_roundest(low, high, high) for low, high in pairwise(distinct.tolist()))
     below = np.cumsum(sizes)[:-1] * (count / sizes.sum())  # bins' worth of rows under each gap
     return tuple(sorted({_edge_near(distinct, below, target) for target in range(1, count)}))
+
+
+def learn_edges(log: EncodedLog, quantiles: Mapping[str, int], executor: Executor | None) -> Edges:
+    """The edges of that many quantile bins for some carried columns, from every row."""
+    edges = {}
+    for name, count in quantiles.items():
+        found = reduce(_added, run_each(partial(_histogram, name), log.parts, executor))
+        edges[name] = quantile_edges(found["value"].to_numpy(), count, found["count"].to_numpy())
+    return edges
 
 
 def bin_of(values: Floats, edges: Sequence[float]) -> Ints:
@@ -53,10 +67,10 @@ def respelled(labels: pl.Series) -> pl.Series:
 
 
 def binned(values: Floats | pl.Series, edges: Sequence[float]) -> pl.Series:
-    """The range label of each value, and null for a missing one."""
-    numbers = pl.Series(values).cast(pl.Float64)
-    labels = pl.Series(numbers.name, range_labels(edges))[bin_of(numbers.to_numpy(), edges)]
-    return labels.set(numbers.fill_nan(None).is_null(), None)
+    """The range label of each value as an Enum, and null for a missing one."""
+    numbers, labels = pl.Series(values).cast(pl.Float64), range_labels(edges)
+    bins = pl.Series(bin_of(numbers.to_numpy(), edges)).set(numbers.fill_nan(None).is_null(), None)
+    return pl.Series(numbers.name, labels, pl.Enum(labels)).gather(bins)
 
 
 def edges_of(labels: Iterable[str] | pl.Series) -> tuple[float, ...] | None:
@@ -66,6 +80,15 @@ def edges_of(labels: Iterable[str] | pl.Series) -> tuple[float, ...] | None:
     ends = texts.str.extract_groups(RANGE).struct.unnest().cast(pl.Float64)
     edges = tuple(pl.concat(ends.get_columns()).drop_nulls().unique().sort())
     return edges if len(texts) and texts.is_in(range_labels(edges)).all() else None
+
+
+def _histogram(name: str, part: Part) -> pl.DataFrame:
+    counts = pl.Series("value", part().columns[name]).round_sig_figs(_FIGURES).value_counts()
+    return counts.cast({"count": pl.Int64})
+
+
+def _added(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat([first, second]).group_by("value").sum()
 
 
 def _ours(ends: re.Match[str]) -> str:

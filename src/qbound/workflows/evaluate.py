@@ -52,7 +52,7 @@ def evaluate(
         given["the baseline"] = read_policy(policy_in(baseline), naming)
     seen = any(_learned_from(each, log, arguments, executor) for each in given.values())
     rows = arguments.rows_of(log, executor, _edges_for(given.values(), rows, log.source.quantiles))
-    given = {name: refined(each, rows.edges) for name, each in given.items()}
+    given = {name: refined(each, rows.encoder.edges) for name, each in given.items()}
 
     warnings: list[Caveat] = []
     for name, each in given.items():
@@ -61,7 +61,7 @@ def evaluate(
     own = {"policy": described(policy), "baseline": described(baseline)}
     return assess(
         trial,
-        replace(given["the policy"], edges=rows.edges),
+        replace(given["the policy"], encoder=rows.encoder),
         given.get("the baseline"),
         reused=seen,
         warnings=warnings,
@@ -75,7 +75,7 @@ def _learned_from(
     """A policy remembers its rows in its own bins."""
     if not policy.trained_on:
         return False
-    return was_trained_on(policy.trained_on, arguments.rows_of(log, executor, policy.edges))
+    return was_trained_on(policy.trained_on, arguments.rows_of(log, executor, policy.encoder.edges))
 
 
 def _edges_for(policies: Collection[Policy], rows: EncodedLog, quantiles: Collection[str]) -> Edges:
@@ -84,9 +84,9 @@ def _edges_for(policies: Collection[Policy], rows: EncodedLog, quantiles: Collec
     The log's quantiles count only where they are finer than the policies' bins. Otherwise they
     would only cut slivers off them.
     """
-    edges = dict(rows.edges)
-    for name in dict.fromkeys(name for each in policies for name in each.edges):
-        needed = {edge for each in policies for edge in each.edges.get(name, ())}
+    edges = dict(rows.encoder.edges)
+    for name in dict.fromkeys(name for each in policies for name in each.encoder.edges):
+        needed = {edge for each in policies for edge in each.encoder.edges.get(name, ())}
         own = edges.get(name, ())
         if name not in quantiles or len(own) > len(needed):
             needed.update(own)

@@ -77,7 +77,7 @@ def fit(
     task = Task(trial.estimand, training, _Replay(rows, split), permitted, tested_visits)
     learned = learner._learn(task)
     policy = Policy.over(rows.pairs, _without_loops(trial, learned.probability))
-    policy = replace(policy, edges=rows.edges, trained_on=fingerprints(rows, split))
+    policy = replace(policy, encoder=rows.encoder, trained_on=fingerprints(rows, split))
     choice = policy.on(rows.pairs)
 
     warnings += [*learned.warnings, *forbidden_practice(rows.pairs, permitted, choice)]
@@ -99,10 +99,13 @@ def _training_edges(rows: EncodedLog, split: Split, quantiles: Mapping[str, int]
     sample = []
     for chunk in rows.chunks():
         every = slice(-chunk.first_row % stride, None, stride)
-        sample.append(chunk.measured[every][split.training(chunk)[every]])
+        measured = np.column_stack([chunk.columns[name] for name in rows.encoder.edges])
+        sample.append(measured[every][split.training(chunk)[every]])
     return {
         name: quantile_edges(values, quantiles[name]) if name in quantiles else edges
-        for (name, edges), values in zip(rows.edges.items(), np.concatenate(sample).T, strict=True)
+        for (name, edges), values in zip(
+            rows.encoder.edges.items(), np.concatenate(sample).T, strict=True
+        )
     }
 
 

@@ -9,11 +9,10 @@ import numpy as np
 import polars as pl
 
 from qbound.core.errors import InputError
-from qbound.core.labels import UNKNOWN
+from qbound.core.labels import UNKNOWN, spelled_like
 from qbound.core.text import listing, shorten
 from qbound.io.cells import as_labels, numbers_in
-from qbound.io.formats.header import simplified
-from qbound.io.formats.table import Batch, Cells
+from qbound.io.formats.table import Batch, Cells, simplified
 from qbound.io.keyed import Naming
 from qbound.io.policies import read_policy
 from qbound.io.tables import SmallTable, read_table
@@ -74,14 +73,9 @@ def _labels(cells: Cells, policy: Policy, name: str) -> pl.Series:
     cells = _tidied(cells)
     values, known = as_labels(cells, "state", optional=True), policy.pairs.states.frame[name]
     text = values.cast(pl.String)
-    if name in policy.edges:
-        return _ranges(cells, text, policy.edges[name])
-    if not (values.dtype.is_float() or known.dtype.is_float()):
-        return text
-    # Whole numbers turn into floats when a column gains a gap or a fraction, so 3.0 finds 3.
-    spelled = known.cast(pl.String).unique()
-    other = text.str.strip_suffix(".0").zip_with(text.str.ends_with(".0"), text + ".0")
-    return text.zip_with(text.is_in(spelled.implode()), other)
+    if name in policy.encoder.edges:
+        return _ranges(cells, text, policy.encoder.edges[name])
+    return spelled_like(text, known) if values.dtype.is_float() or known.dtype.is_float() else text
 
 
 def _tidied(cells: Cells) -> Cells:
@@ -101,7 +95,7 @@ def _ranges(cells: Cells, text: pl.Series, edges: Sequence[float]) -> pl.Series:
         "is '{}', which is not a finite number",
         "The policy cuts this column into ranges: correct the cell, or leave it empty.",
     )
-    return text.zip_with(is_label, binned(measured, edges))
+    return text.zip_with(is_label, binned(measured, edges).cast(pl.String))
 
 
 def _advice(policy: Policy, labels: pl.DataFrame) -> pl.DataFrame:

@@ -14,8 +14,7 @@ from qbound.core.arrays import Ints
 from qbound.core.compiled import kernel
 from qbound.core.errors import InputError
 from qbound.io.formats.formulas import unprotected
-from qbound.io.formats.header import HEAD_ROWS, find_header
-from qbound.io.formats.table import Batch, Origin, Table
+from qbound.io.formats.table import HEAD_ROWS, Batch, Origin, Table, find_header
 from qbound.io.formats.text import TextFile
 
 BLOCK_CHARACTERS = 1 << 25

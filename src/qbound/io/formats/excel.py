@@ -8,8 +8,7 @@ import polars as pl
 
 from qbound.core.errors import InputError
 from qbound.core.text import listing, printable
-from qbound.io.formats.header import HEAD_ROWS, Header, find_header
-from qbound.io.formats.table import HeldTable, Origin, Table
+from qbound.io.formats.table import HEAD_ROWS, Header, HeldTable, Origin, Table, find_header
 
 
 def open_workbook(path: Path, name: str, sheet: str | None, expected: Sequence[str]) -> Table:

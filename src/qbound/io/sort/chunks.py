@@ -1,6 +1,6 @@
 """Cutting segments into chunks, at places that depend on the rows alone and not on their files."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -9,10 +9,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from qbound.core.arrays import Ints
-from qbound.core.log import Chunk, Part
+from qbound.core.arrays import Floats, Ints
+from qbound.core.hashing import hashed
+from qbound.core.log import Chunk, HeldPart, Part
 from qbound.core.pairs import CENSORED, END
-from qbound.io.sort.hashing import hashed
+from qbound.io.sort.pieces import AHEAD, OWN
 from qbound.io.sort.segments import Segment
 from qbound.io.sort.spill import Arrays, Spilled, SpillStore
 
@@ -29,10 +30,17 @@ def cut_into_parts(
         None if new_codes is None else np.append(new_codes, [CENSORED, END]).astype(np.int32)
     )
     parts = [
-        _Gathered(log.spans(start, stop), start, *log.episode_at(start), successors, store)
+        _Gathered(
+            log.spans(start, stop),
+            start,
+            *log.episode_at(start),
+            log.carried_at(stop),
+            successors,
+            store,
+        )
         for start, stop in pairwise([*cuts, log.offsets[-1]])
     ]
-    return tuple(parts if store.folder else (_Held(part()) for part in parts))
+    return tuple(parts if store.folder else (HeldPart(part()) for part in parts))
 
 
 class _Layout:
@@ -55,6 +63,12 @@ class _Layout:
         start = self.offsets[i] + stops[ended - 1] if ended else self.starts[i]
         return self.episodes[i] + ended, int(row - start)
 
+    def carried_at(self, row: int) -> dict[str, float]:
+        """The carried columns of one row, if the log has it."""
+        for spilled, start, _ in self.spans(row, row + 1):
+            return {name: float(each[start]) for name, each in _carried(spilled.get(), OWN).items()}
+        return {}
+
     def cut_near(self, row: int) -> int:
         step = self.episode_at(row)[1]
         return row - step if step < CHUNK_ROWS else row
@@ -69,16 +83,6 @@ class _Layout:
 
 
 @dataclass(frozen=True, eq=False)
-class _Held:
-    """A chunk in memory."""
-
-    chunk: Chunk
-
-    def __call__(self) -> Chunk:
-        return self.chunk
-
-
-@dataclass(frozen=True, eq=False)
 class _Gathered:
     """A chunk that is fetched from its segments."""
 
@@ -86,6 +90,7 @@ class _Gathered:
     first_row: int
     first_episode: int
     first_step: int
+    beyond: Mapping[str, float]
     successors: Ints | None  # the final code of each successor, where they have changed
     store: SpillStore  # held so that its folder outlives the log's other references
 
@@ -102,13 +107,19 @@ class _Gathered:
             pair=arrays["pair"],
             reward=arrays["reward"],
             successor=successor if self.successors is None else self.successors[successor],
-            measured=arrays["measured"],
             bounds=np.append(0, stops),
             episode=episode,
             unit=arrays.get("unit", episode),
             first_row=self.first_row,
             first_step=self.first_step,
+            columns=_carried(arrays, OWN),
+            stated=_carried(arrays, AHEAD),
+            beyond=self.beyond,
         )
+
+
+def _carried(arrays: Arrays, prefix: str) -> dict[str, Floats]:
+    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
 
 
 def _slice(
@@ -119,8 +130,8 @@ def _slice(
     first = stops.searchsorted(start, "right")
     end = stops.searchsorted(stop) + 1 if last else len(stops)
     arrays = {
-        name: segment[name][start:stop] for name in ("pair", "reward", "successor", "measured")
+        name: values[first:end] if name in ("episode", "unit") else values[start:stop]
+        for name, values in segment.items()
     }
-    arrays |= {name: segment[name][first:end] for name in ("episode", "unit") if name in segment}
     local = np.append(stops[first : end - 1], stop) if last else stops[first:]
     return arrays | {"stops": local + (offset - start)}

@@ -1,17 +1,21 @@
 """A log's tables as pieces of work, and what is known of the log before its rows are coded."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import TypeVar
 
-from qbound.core.log import Edges
+from qbound.core.errors import InputError
+from qbound.core.log import Column
 from qbound.core.parallel import run_each
 from qbound.core.progress import announce, tracked
 from qbound.io.cells import check_spaces
 from qbound.io.columns import Roles
 from qbound.io.formats.table import Batch, Cells, HeldTable, Origin, Table
-from qbound.io.times import Clock
+from qbound.io.times import ISO_REMEDY, READINGS, Clock, first_clock, readings_of
+
+OWN, AHEAD = "own ", "ahead "  # before a carried column's name: its array, and that of next_state
 
 Out = TypeVar("Out")
 
@@ -89,9 +93,38 @@ class Plan:
     state_names: Sequence[str]
     action_name: str
     unused_names: Sequence[str]
-    edges: Edges
+    columns: Sequence[Column]  # those that the rows carry
     clock: Clock
     ends: str | None
+
+    @classmethod
+    def of(
+        cls,
+        tables: Sequence[Piece],
+        pieces: Sequence[Piece],
+        measured: Collection[str],
+        ends: str | None,
+        executor: Executor | None,
+    ) -> "Plan":
+        """The plan for tables in these pieces, whose `measured` state columns are numbers."""
+        first = tables[0]
+        states = first.names("state")
+        return cls(
+            origins=[piece.table.origin for piece in tables],
+            roles=frozenset(first.roles),
+            state_names=states,
+            action_name=first.names("action")[0],
+            unused_names=first.unused_names(),
+            columns=[Column(name, "state", "number") for name in states if name in measured],
+            clock=learn_clock(pieces, executor),
+            ends=ends,
+        )
+
+    @property
+    def label_names(self) -> list[str]:
+        """The state columns that are labels, and so are not carried."""
+        carried = {column.name for column in self.columns}
+        return [name for name in self.state_names if name not in carried]
 
     def at(self, place: int) -> str:
         """A row as a message names it."""
@@ -124,3 +157,29 @@ def _batch_by_batch(stage: str, pieces: Sequence[Piece], roles: Sequence[str]) -
             yield piece.holding([batch])
             done += len(batch)
     announce(stage, done, done)
+
+
+def learn_clock(pieces: Sequence[Piece], executor: Executor | None) -> Clock:
+    """Whether times are numbers or dates, and which readings fit every date."""
+    if "time" not in pieces[0].roles:
+        return Clock()
+    first = next((batch["time"] for piece in pieces for batch in piece.batches("time")), None)
+    clock = Clock() if first is None else first_clock(first.head(1000))
+    if not clock.readings:
+        return clock
+    readings = reduce(_common, read_each("Reading dates", _readings, pieces, executor, "time"))
+    if not readings:
+        raise InputError(
+            f"Some dates in '{pieces[0].names('time')[0]}' have the day first, and some the month. "
+            + ISO_REMEDY
+        )
+    return Clock(tuple(readings) if any(readings.values()) else READINGS[:1])
+
+
+def _readings(piece: Piece) -> dict[str, bool]:
+    found = (readings_of(batch["time"]) for batch in piece.batches("time"))
+    return reduce(_common, found, dict.fromkeys(READINGS, False))
+
+
+def _common(first: dict[str, bool], second: dict[str, bool]) -> dict[str, bool]:
+    return {reading: first[reading] or second[reading] for reading in first if reading in second}

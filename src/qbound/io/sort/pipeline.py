@@ -1,29 +1,54 @@
-"""The steps from a log's pieces to its coded rows."""
+"""The steps from a log's tables to its coded rows, and the warnings on what they find."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Executor
 from functools import partial
 
-from qbound.core.errors import InputError
+import numpy as np
+import polars as pl
+
+from qbound.core.arrays import Ints
+from qbound.core.errors import Caveat, InputError
 from qbound.core.log import EncodedLog
+from qbound.core.pairs import Pairs
 from qbound.core.parallel import run_each
 from qbound.core.progress import tracked
-from qbound.core.text import listing
-from qbound.io.sort.caveats import caveats_of
+from qbound.core.text import listing, plural, shorten
 from qbound.io.sort.chunks import cut_into_parts
-from qbound.io.sort.episodes import Totals
 from qbound.io.sort.pieces import Piece, Plan, read_each
 from qbound.io.sort.runs import SortedRun, make_runs
-from qbound.io.sort.segments import Segment, fences, make_segment
-from qbound.io.sort.sightings import LabelSet
+from qbound.io.sort.segments import STEP_SHIFT, Segment, Totals, fences, make_segment
 from qbound.io.sort.spill import SpillStore
-from qbound.io.sort.vocabulary import Codes, Vocabulary
+from qbound.io.sort.vocabulary import EMPTY_MARKS, Codes, LabelSet, Vocabulary
+from qbound.states.encoder import Grid
+
+_GAP = 1.4  # times the usual step: well past a long month, and short of one missed step
+_MANY_VALUES = 50
+_ROWS_A_VALUE = 3  # with fewer, labels hardly repeat
+_ROWS_A_DECIMAL = 30
 
 
-def code_rows(
+def sort_log(
+    tables: Sequence[Piece],
+    measured: Collection[str],
+    ends: str | None,
+    on_disk: bool,
+    executor: Executor | None,
+) -> EncodedLog:
+    """Check, sort and code every row. The `measured` state columns are carried as numbers."""
+    pieces = [piece for table in tables for piece in table.split()] or tables
+    plan = Plan.of(tables, pieces, measured, ends, executor)
+    store = SpillStore(on_disk)
+    try:
+        return _sorted(pieces, plan, store, executor)
+    except BaseException:
+        store.clear()
+        raise
+
+
+def _sorted(
     pieces: Sequence[Piece], plan: Plan, store: SpillStore, executor: Executor | None
 ) -> EncodedLog:
-    """Check, sort and code every row."""
     runs, seen = _runs(pieces, plan, store, executor)
     vocabulary = Vocabulary.of(seen)
     segments, totals = _segments(runs, plan, vocabulary.codes, store, executor)
@@ -33,7 +58,10 @@ def code_rows(
     return EncodedLog(
         pairs=pairs,
         parts=cut_into_parts(segments, new_codes, store),
-        edges=plan.edges,
+        held=store.folder is None,
+        columns=tuple(plan.columns),
+        labels=pairs.states if plan.label_names else None,
+        encoder=Grid(tuple(plan.label_names)),
         rows=rows,
         transitions=totals.transitions,
         episodes=sum(segment.episodes for segment in segments),
@@ -42,7 +70,7 @@ def code_rows(
         clustered="cluster" in plan.roles,
         breaks=0 if labelled or plan.ends == "terminal" else totals.unflagged,
         undeclared_ends=totals.unflagged > 0 and not declared,
-        warnings=caveats_of(pairs, totals, rows, plan),
+        warnings=_caveats(pairs, totals, rows, plan),
     )
 
 
@@ -50,9 +78,9 @@ def _runs(
     pieces: Sequence[Piece], plan: Plan, store: SpillStore, executor: Executor | None
 ) -> tuple[list[SortedRun], LabelSet]:
     runs, seen = [], LabelSet()
-    for more, sightings in read_each("Reading", partial(make_runs, plan, store), pieces, executor):
+    for more, labels in read_each("Reading", partial(make_runs, plan, store), pieces, executor):
         runs += more
-        seen = seen.merged(sightings)
+        seen = seen.merged(labels)
     if not runs:
         names = listing([str(origin) for origin in plan.origins])
         raise InputError(f"There are no rows in {names}. Give a log with a row for each decision.")
@@ -77,3 +105,102 @@ def _segments(
         run.spilled.discard()
     assert total is not None
     return segments, total
+
+
+def _caveats(pairs: Pairs, totals: Totals, rows: int, plan: Plan) -> tuple[Caveat, ...]:
+    """The warnings on a log. None depends on the order of its rows or on its files."""
+    states = [_texts(column) for column in pairs.states.frame]
+    labels = [*states, _texts(pairs.actions.frame.to_series())]
+    return (
+        *(caveat for column in labels for caveat in _letter_case(column)),
+        *(caveat for column in labels for caveat in _empty_marks(column)),
+        *(caveat for column in states for caveat in _too_fine(column, rows)),
+        *_one_trajectory(plan),
+        *_gaps(totals.steps),
+        *_mismatches(totals.mismatches),
+    )
+
+
+def _texts(column: pl.Series) -> pl.Series:
+    return column.cast(pl.String).unique(maintain_order=True)
+
+
+def _letter_case(labels: pl.Series) -> Iterator[Caveat]:
+    look = labels.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
+    frame = pl.DataFrame({"label": labels, "look": look.str.replace_all(r"\p{Cf}", "")})
+    alike = frame.filter(pl.col("look").is_duplicated()).group_by("look", maintain_order=True)
+    if len(groups := alike.all()["label"]):
+        shown = [" and ".join(f"'{shorten(label)}'" for label in g[:3]) for g in groups.head(3)]
+        yield Caveat(
+            "label-case",
+            f"'{shorten(labels.name)}' has labels that differ only in letter case, or in ways that "
+            f"hardly show: {listing(shown, len(groups))}. They count as different; if they mean "
+            "the same, spell them alike.",
+        )
+
+
+def _empty_marks(labels: pl.Series) -> Iterator[Caveat]:
+    if len(marks := labels.filter(labels.is_in(EMPTY_MARKS))):
+        yield Caveat(
+            "missing-label",
+            f"'{shorten(labels.name)}' holds '{marks[0]}', which counts as a label like any other. "
+            "If it stands for a missing value, fill that in or remove those episodes.",
+        )
+
+
+def _too_fine(labels: pl.Series, rows: int) -> Iterator[Caveat]:
+    numbers = labels.str.replace(",", ".").cast(pl.Float64, strict=False)
+    fractional = not numbers.has_nulls() and 2 * (numbers != numbers.round()).sum() > len(labels)
+    needed = _ROWS_A_DECIMAL if fractional else _ROWS_A_VALUE
+    if len(labels) >= _MANY_VALUES and rows < needed * len(labels):
+        name = shorten(labels.name)
+        yield Caveat(
+            "fine-state",
+            f"The state column '{name}' has {len(labels):,} different values in {rows:,} rows, so "
+            "it looks like an id or a measurement, and few states recur. Leave an id out of the "
+            f"state; cut a measurement into ranges with --bins {name}=5 (bins= in Python).",
+        )
+
+
+def _one_trajectory(plan: Plan) -> Iterator[Caveat]:
+    """Where nothing can part the rows, but an unused column might."""
+    if plan.unused_names and plan.roles <= {"time", "state", "action", "reward"}:
+        names = listing([f"'{shorten(name)}'" for name in plan.unused_names])
+        yield Caveat(
+            "one-trajectory",
+            "No column names the episodes, so the whole log counts as one history, with each row "
+            f"following from the one before. If one of {names} says whose history a row is part "
+            "of, name it with --episode (episode= in Python).",
+        )
+
+
+def _gaps(histograms: Ints) -> Iterator[Caveat]:
+    """Only gaps that every reading of the dates shows."""
+    if not histograms.any():
+        return
+    count, longest = min(_long_steps(histogram) for histogram in histograms)
+    if count:
+        yield Caveat(
+            "time-gaps",
+            f"Time has {plural(count, 'gap')} within episodes, the longest about "
+            f"{round(longest, 1):,g} times the usual step. Each row still counts as one step. "
+            "If rows are missing, add them, or start a new episode after each gap.",
+        )
+
+
+def _long_steps(histogram: Ints) -> tuple[int, float]:
+    """How many steps are well above the median, and the ratio of the longest to it."""
+    bins = np.flatnonzero(histogram)
+    sizes, counts = (bins << STEP_SHIFT).view(np.float64).tolist(), histogram[bins]
+    usual = sizes[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]
+    return int(counts[np.greater(sizes, _GAP * usual)].sum()), sizes[-1] / usual
+
+
+def _mismatches(count: int) -> Iterator[Caveat]:
+    if count:
+        yield Caveat(
+            "next-state-mismatch",
+            f"In {plural(count, 'row')}, next_state is not the state in the episode's next row. "
+            "next_state was believed. Check that no rows are missing or out of order, and that "
+            "both columns spell states alike.",
+        )

@@ -7,19 +7,21 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from qbound.core.arrays import Floats, Keys
+from qbound.core.arrays import Floats, Ints, Keys
+from qbound.core.compiled import kernel
+from qbound.core.hashing import combined, hashed
 from qbound.io.cells import as_flags, as_labels, as_numbers, numbers_in
 from qbound.io.formats.table import Cells
-from qbound.io.sort.hashing import combined, hashed
-from qbound.io.sort.pieces import ROW_BITS, Piece, Plan, RoleBatch
-from qbound.io.sort.sightings import LabelSet, distinct
-from qbound.io.sort.sorting import order_by
+from qbound.io.sort.pieces import AHEAD, OWN, ROW_BITS, Piece, Plan, RoleBatch
 from qbound.io.sort.spill import Spilled, SpillStore
-from qbound.states.bins import bin_of, range_labels
+from qbound.io.sort.vocabulary import LabelSet, distinct
 
+ANY_STATE = "all"  # the label of the one state of a log that has no column of labels
+_ONE = pl.Enum([ANY_STATE])
+_FEW = 32  # up to here an insertion sort is the quicker
 SAMPLE_EVERY = 1 << 10  # one row in this many helps to choose where segments meet
 
-# The bits of a row's flags. GARBLED: a binned column of its next state holds no number.
+# The bits of a row's flags. GARBLED: a carried column of its next state holds no number.
 TERMINATED, TRUNCATED, GARBLED = np.uint8(1), np.uint8(2), np.uint8(4)
 
 Columns = dict[str, NDArray[Any]]
@@ -27,7 +29,7 @@ Columns = dict[str, NDArray[Any]]
 
 @dataclass(frozen=True, eq=False)
 class SortedRun:
-    """A sorted batch on the shelf, and the sort keys of an even sample of its rows."""
+    """A sorted batch in the store, and the sort keys of an even sample of its rows."""
 
     spilled: Spilled
     rows: int
@@ -39,8 +41,8 @@ def make_runs(plan: Plan, store: SpillStore, piece: Piece) -> tuple[list[SortedR
     """The runs of a piece, and the labels in them."""
     runs, seen = [], LabelSet()
     for batch in piece.batches():
-        labels, sightings = _labels(batch, plan)
-        seen = seen.merged(sightings)
+        labels, more = _labels(batch, plan)
+        seen = seen.merged(more)
         columns = _order(batch, plan, piece.number) | labels
         columns["reward"] = as_numbers(batch["reward"], "reward")
         runs.append(_sorted(columns, store))
@@ -71,23 +73,24 @@ def _order(batch: RoleBatch, plan: Plan, table: int) -> Columns:
 
 
 def _labels(batch: RoleBatch, plan: Plan) -> tuple[Columns, LabelSet]:
-    """Each row's `pair` and `next` state as hashes, their values before binning, and `flags`."""
+    """Each row's `pair` and `next` state as hashes, its carried columns, and its `flags`."""
     states, measured = _states(batch.all("state"), plan, optional=False)
     actions = [as_labels(batch["action"], "action")]
     state, action = combined([hashed(part) for part in states]), hashed(actions[0])
     pair = combined([state, action])
-    columns: Columns = {"pair": pair, "measured": measured, "flags": _flags(batch)}
+    columns: Columns = {"pair": pair, "flags": _flags(batch)}
+    columns |= {OWN + name: values for name, values in measured.items()}
     pairs = pl.DataFrame({"key": pair, "state": state, "action": action})
     pairs = pairs[first := pairs["key"].arg_unique()]
-    sightings = LabelSet(
+    seen = LabelSet(
         pairs=pairs,
-        states=_spelled(distinct(state[first], [part[first] for part in states]), plan),
+        states=distinct(state[first], [part[first] for part in states]),
         actions=distinct(action[first], [actions[0][first]]),
         next_states=_add_next(batch, plan, columns) if "next_state" in batch else None,
         state_types=frozenset([tuple(part.dtype for part in states)]),
         action_types=frozenset([(actions[0].dtype,)]),
     )
-    return columns, sightings
+    return columns, seen
 
 
 def _add_next(batch: RoleBatch, plan: Plan, columns: Columns) -> pl.DataFrame:
@@ -95,36 +98,26 @@ def _add_next(batch: RoleBatch, plan: Plan, columns: Columns) -> pl.DataFrame:
     cells = batch.all("next_state")
     states, measured = _states(cells, plan, optional=True)
     columns["next"] = combined([hashed(part) for part in states])
-    columns["next_measured"] = measured
-    for name, numbers in zip(plan.edges, measured.T, strict=True):
+    for name, numbers in measured.items():
         filled = cells[plan.state_names.index(name)].values.is_not_null().to_numpy()
         columns["flags"] |= GARBLED * (filled & ~np.isfinite(numbers))
+        columns[AHEAD + name] = numbers
     goes_on = columns["flags"] & TERMINATED == 0
     found = distinct(columns["next"][goes_on], [part.filter(goes_on) for part in states])
-    return _spelled(found.drop_nulls(), plan)
+    return found.drop_nulls()
 
 
-def _states(columns: list[Cells], plan: Plan, optional: bool) -> tuple[list[pl.Series], Floats]:
-    """Each column's labels, or bin numbers; and the binned columns' values."""
-    parts, measured = [], []
+def _states(
+    columns: list[Cells], plan: Plan, optional: bool
+) -> tuple[list[pl.Series], dict[str, Floats]]:
+    """The state columns that are labels, or one label for all; and those that are numbers."""
+    labels, measured = [], {}
     for name, cells in zip(plan.state_names, columns, strict=True):
-        if name in plan.edges:
-            numbers = numbers_in(cells) if optional else as_numbers(cells, "binned state")
-            bins = pl.Series(bin_of(numbers, plan.edges[name]))
-            parts.append(bins.scatter(np.flatnonzero(~np.isfinite(numbers)), None))
-            measured.append(numbers)
+        if name in plan.label_names:
+            labels.append(as_labels(cells, "state", optional))
         else:
-            parts.append(as_labels(cells, "state", optional))
-    return parts, _side_by_side(measured, len(parts[0]))
-
-
-def _spelled(states: pl.DataFrame, plan: Plan) -> pl.DataFrame:
-    """With range labels in place of bin numbers."""
-    for name, edges in plan.edges.items():
-        column = str(plan.state_names.index(name))
-        labels = pl.Series(column, range_labels(edges))
-        states = states.with_columns(labels[states[column].cast(pl.Int64)])
-    return states
+            measured[name] = numbers_in(cells) if optional else as_numbers(cells, "binned state")
+    return labels or [pl.repeat(ANY_STATE, len(columns[0].rows), dtype=_ONE, eager=True)], measured
 
 
 def _flags(batch: RoleBatch) -> NDArray[np.uint8]:
@@ -137,3 +130,43 @@ def _flags(batch: RoleBatch) -> NDArray[np.uint8]:
 
 def _side_by_side(columns: list[Floats], rows: int) -> Floats:
     return np.column_stack(columns) if columns else np.empty((rows, 0))
+
+
+def order_by(key: Keys, time: Floats) -> Ints:
+    """The stable order by `key` and then `time`.
+
+    NumPy sorts plain integers with vector instructions, ten times as fast as any sort on two keys.
+    So each row's number replaces the low bits of its hash, and a kernel settles what that leaves.
+    """
+    low = np.uint64((1 << len(key).bit_length()) - 1)
+    packed = key & ~low
+    packed |= np.arange(len(key), dtype=np.uint64)
+    packed.sort()
+    order = (packed & low).view(np.int64)
+    for start, stop in _settle_short_groups(order, packed, low, key, time):
+        rows = order[start:stop]
+        rows[:] = rows[np.lexsort((time[rows], key[rows]))]
+    return order
+
+
+@kernel
+def _settle_short_groups(
+    order: Ints, packed: Keys, low: np.uint64, key: Keys, time: Floats
+) -> list[tuple[int, int]]:
+    """Sort the rows that share their high bits, and return the long groups that still need it."""
+    unsettled, start, disordered = [], 0, False
+    for i in range(1, len(order) + 1):
+        if i == len(order) or packed[i] ^ packed[start] > low:
+            if disordered:
+                unsettled.append((start, i))
+            start, disordered = i, False
+            continue
+        row, place = order[i], i
+        while place > start and not disordered:
+            before = order[place - 1]
+            if (key[before], time[before]) <= (key[row], time[row]):
+                break
+            order[place], place = before, place - 1
+            disordered = i - place > _FEW
+        order[place] = row
+    return unsettled

@@ -1,26 +1,32 @@
-"""Merging runs into segments: consecutive stretches of the sorted log, with rows linked."""
+"""Merging runs into segments of the sorted log: where episodes stop, and what follows each row."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from qbound.io.sort.episodes import Totals, link
-from qbound.io.sort.pieces import Plan
-from qbound.io.sort.runs import SortedRun
-from qbound.io.sort.sorting import order_by
+from qbound.core.arrays import Ints, Mask
+from qbound.core.errors import InputError
+from qbound.core.pairs import CENSORED, END
+from qbound.io.columns import argument
+from qbound.io.sort.pieces import AHEAD, OWN, Plan
+from qbound.io.sort.runs import GARBLED, TERMINATED, TRUNCATED, SortedRun, order_by
 from qbound.io.sort.spill import Arrays, Spilled, SpillStore
 from qbound.io.sort.vocabulary import Codes
+from qbound.io.times import ISO_REMEDY
 
 SEGMENT_ROWS = 1 << 20
+STEP_SHIFT = 48  # a time step is counted under its float's leading bits: to within a sixteenth
 
 Fence = tuple[np.uint64, float] | None  # a sort key and time; None for an end of the log
 
 
 @dataclass(frozen=True, eq=False)
 class Segment:
-    """Coded rows on the shelf. An episode may run on into the next segment.
+    """Coded rows in the store. An episode may run on into the next segment.
 
     Beside a chunk's arrays with one entry a row, it has `stops`: the row after each episode that
     ends here. `episode` and `unit` have an entry for each of those, and then one for its last row.
@@ -30,6 +36,29 @@ class Segment:
     rows: int
     episodes: int
     last_stop: int  # 0 if no episode ends here
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    """What some rows add to the totals of a log."""
+
+    transitions: int
+    unflagged: int  # episodes that stop with neither flag set
+    mismatches: int  # rows whose next_state is not the state in their episode's next row
+    reward_range: tuple[float, float]
+    reached: Mask  # for each state, whether it follows a row
+    steps: Ints  # for each reading of the times, a histogram of the steps within episodes
+
+    def __add__(self, other: "Totals") -> "Totals":
+        rewards = self.reward_range + other.reward_range
+        return Totals(
+            self.transitions + other.transitions,
+            self.unflagged + other.unflagged,
+            self.mismatches + other.mismatches,
+            (min(rewards), max(rewards)),
+            self.reached | other.reached,
+            self.steps + other.steps,
+        )
 
 
 def fences(runs: Sequence[SortedRun]) -> list[tuple[Fence, Fence]]:
@@ -69,3 +98,165 @@ def _merged(runs: Sequence[Spilled], low: Fence, high: Fence) -> tuple[Arrays, i
 def _rows_before(run: Arrays, key: np.uint64, time: float) -> int:
     start, stop = run["key"].searchsorted(key), run["key"].searchsorted(key, "right")
     return int(start + run["time"][start:stop].searchsorted(time))
+
+
+def link(rows: Arrays, count: int, plan: Plan, codes: Codes) -> tuple[Arrays, Totals]:
+    """The arrays of a segment, from its `count` sorted rows and the one after them, if any."""
+    view = _Neighbours(rows, count, plan)
+    pair = codes.pair(rows["pair"])
+    state_after = view.after(codes.state_of_pair[pair])
+    stated = view.stated(codes) if "next" in rows else None
+    differs = view.differs(stated, state_after)
+    stops = view.stops(differs)
+    successor = view.successors(stops, stated, state_after)
+    coded = {"pair": pair[:count], "reward": view.own("reward"), "successor": successor}
+    coded |= {**view.carried(stated), **view.episodes(stops)}
+    reached = np.zeros(codes.state_count - CENSORED, np.bool_)
+    reached[successor] = True  # END and CENSORED fall on the two spare entries
+    return coded, Totals(
+        transitions=int(np.count_nonzero(successor != CENSORED)),
+        unflagged=int(np.count_nonzero(stops & view.unflagged)),
+        mismatches=0 if stated is None else int(np.sum(differs & ~stops & (stated != CENSORED))),
+        reward_range=(float(coded["reward"].min()), float(coded["reward"].max())),
+        reached=reached[:CENSORED],
+        steps=view.steps(stops),
+    )
+
+
+class _Neighbours:
+    """Each row of a segment beside the row after it."""
+
+    def __init__(self, rows: Arrays, count: int, plan: Plan) -> None:
+        self.rows, self.count, self.plan = rows, count, plan
+        self.same_key = ~self.changes("key")
+        self.same_key[-1] &= len(rows["key"]) > count
+        self.terminated = self.own("flags") & TERMINATED > 0
+        self.truncated = self.own("flags") & TRUNCATED > 0
+        self.unflagged = ~(self.terminated | self.truncated)
+        self._check_times()
+
+    def own(self, name: str) -> NDArray[Any]:
+        return self.rows[name][: self.count]
+
+    def after(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Each row's neighbour's value. The log's last row stands in for its own neighbour."""
+        return values[1:] if len(values) > self.count else np.concatenate([values[1:], values[-1:]])
+
+    def changes(self, name: str) -> Mask:
+        changed: Mask = self.own(name) != self.after(self.rows[name])
+        return changed
+
+    def stated(self, codes: Codes) -> Ints:
+        """The code of each row's next_state, or CENSORED where any part of it is empty."""
+        stated = codes.next_state(self.own("next"), CENSORED)
+        for name in self._named(AHEAD):
+            stated[~np.isfinite(self.own(AHEAD + name))] = CENSORED
+        return stated
+
+    def carried(self, stated: Ints | None) -> Arrays:
+        """The carried columns, and where next_state has them, their values at each successor."""
+        arrays = {OWN + name: self.own(OWN + name) for name in self._named(OWN)}
+        for name in self._named(AHEAD):
+            in_next_row = self.after(self.rows[OWN + name])
+            arrays[AHEAD + name] = np.where(stated == CENSORED, in_next_row, self.own(AHEAD + name))
+        return arrays
+
+    def _named(self, prefix: str) -> list[str]:
+        return [name.removeprefix(prefix) for name in self.rows if name.startswith(prefix)]
+
+    def differs(self, stated: Ints | None, state_after: Ints) -> Mask:
+        """Whether next_state differs from the next row's state."""
+        if stated is None:
+            return np.zeros(self.count, np.bool_)
+        differs: Mask = stated != state_after
+        for name in self._named(AHEAD):
+            differs |= self.own(AHEAD + name) != self.after(self.rows[OWN + name])
+        return differs
+
+    def stops(self, differs: Mask) -> Mask:
+        """Marks each episode's last row."""
+        new_cluster = self.changes("unit") if "unit" in self.rows else np.zeros_like(differs)
+        if "episode" not in self.plan.roles:
+            inferred: Mask = ~self.same_key | ~self.unflagged | differs | new_cluster
+            return inferred
+        self._refuse(
+            self.same_key & self.terminated,
+            "{own} is terminated, but its episode goes on in {after}. Mark only an episode's last "
+            "row, and give each episode a label of its own.",
+        )
+        self._refuse(
+            self.same_key & new_cluster,
+            "{own} and {after} are in one episode but in different clusters. Give each episode a "
+            "label of its own, and one cluster.",
+        )
+        return ~self.same_key
+
+    def successors(self, stops: Mask, stated: Ints | None, state_after: Ints) -> Ints:
+        """For each row: END, else its next_state, else the next row's state, else CENSORED."""
+        successor = np.where(stops | self.truncated, np.int32(CENSORED), state_after)
+        if stated is not None:
+            successor = np.where(stated == CENSORED, successor, stated)
+        ended = self.terminated | self._declared_terminal(stops)
+        self._refuse(
+            (self.own("flags") & GARBLED > 0) & ~ended,
+            "{own}: next_state is not a finite number, in a column that is cut into bins. "
+            "Correct it, or leave it empty.",
+        )
+        successor[ended] = END
+        return successor
+
+    def episodes(self, stops: Mask) -> Arrays:
+        """Where episodes stop, and the hashes of each and of the last row."""
+        last = np.append(np.flatnonzero(stops), self.count - 1)
+        arrays = {"stops": last[:-1] + 1}
+        if "episode" in self.plan.roles:
+            arrays["episode"] = self.rows["key"][last]
+        if "unit" in self.rows:
+            arrays["unit"] = self.rows["unit"][last]
+        return arrays
+
+    def steps(self, stops: Mask) -> Ints:
+        """For each reading of the times, a histogram of the steps within episodes."""
+        readings = [self.rows["time"], *self.rows["rival"].T] if "time" in self.plan.roles else []
+        histograms = np.zeros((len(readings), 1 << 63 - STEP_SHIFT), np.int64)
+        for histogram, time in zip(histograms, readings, strict=True):
+            steps = (self.after(time) - time[: self.count])[~stops]
+            histogram[:] = np.bincount(steps.view(np.int64) >> STEP_SHIFT, None, len(histogram))
+        return histograms
+
+    def _declared_terminal(self, stops: Mask) -> Mask:
+        declared: Mask = stops & self.unflagged & (self.plan.ends == "terminal")
+        if "terminated" in self.plan.roles:
+            self._refuse(
+                declared,
+                "{own} is the last of its episode and is not marked as terminated, but ends is "
+                '"terminal". Leave ends out to trust the column, or leave the column out with '
+                f"{argument('terminated', '')}.",
+            )
+        return declared
+
+    def _check_times(self) -> None:
+        if "episode" in self.plan.roles:
+            repeated = (
+                "The same step is logged twice: {own} and {after} have the same episode and time. "
+                "Remove one, or give finer times, or give each episode a label of its own."
+            )
+        else:
+            repeated = (
+                "{own} and {after} have the same time, and the log has no episode column. Name one "
+                f"with {argument('episode')}, remove a step that is logged twice, or take the rows "
+                f"in file order with {argument('time', '')}."
+            )
+        self._refuse(self.same_key & ~self.changes("time"), repeated)
+        for rival in self.rows["rival"].T:
+            self._refuse(
+                self.same_key & (self.after(rival) <= rival[: self.count]),
+                "The dates could have the day or the month first, and that decides whether {own} "
+                "comes before {after}. " + ISO_REMEDY,
+            )
+
+    def _refuse(self, faulty: Mask, message: str) -> None:
+        if faulty.any():
+            row, place = faulty.argmax(), self.rows["place"]
+            own, after = self.plan.at(place[row]), self.plan.at(self.after(place)[row])
+            raise InputError(message.format(own=own, after=after))

@@ -7,33 +7,57 @@ import numpy as np
 import polars as pl
 
 from qbound.core.arrays import Ints, Keys, Mask
-from qbound.core.labels import Labels
-from qbound.core.pairs import CENSORED, Pairs
-from qbound.io.sort.hashing import looked_up
+from qbound.core.hashing import Index
+from qbound.core.labels import MAX_PAIRS, MAX_STATES, Labels, check_label_count, spelled_like
+from qbound.core.pairs import Pairs
 from qbound.io.sort.pieces import Plan
-from qbound.io.sort.sightings import LabelSet, Types
 
 # What other programs write for an empty cell. 'None' is absent, being a common action.
 EMPTY_MARKS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", r"\N")
 
 
+Types = frozenset[tuple[pl.DataType, ...]]  # each way in which some batch typed the columns
+
+
 @dataclass(frozen=True, eq=False)
-class Index:
-    """The code of each hash."""
+class LabelSet:
+    """Tables of labels have a `key`, and then the text of each column as "0", "1", and so on."""
 
-    known: Keys  # sorted
-    codes: Ints
+    pairs: pl.DataFrame | None = None  # key, and the keys of its state and action
+    states: pl.DataFrame | None = None
+    actions: pl.DataFrame | None = None
+    next_states: pl.DataFrame | None = None
+    state_types: Types = frozenset()
+    action_types: Types = frozenset()
 
-    @classmethod
-    def of(cls, keys: pl.Series, codes: Ints) -> "Index":
-        """The index that gives each key its code."""
-        order = keys.arg_sort().to_numpy()
-        return cls(keys.to_numpy()[order], codes[order].astype(np.int32))
+    def merged(self, other: "LabelSet") -> "LabelSet":
+        """What either has seen, refused as soon as it passes a limit."""
+        return LabelSet(
+            _union(self.pairs, other.pairs, MAX_PAIRS, "state-action pairs"),
+            _union(self.states, other.states, MAX_STATES, "states"),
+            _union(self.actions, other.actions, MAX_PAIRS, "actions"),
+            _union(self.next_states, other.next_states, MAX_STATES, "next states"),
+            self.state_types | other.state_types,
+            self.action_types | other.action_types,
+        )
 
-    def __call__(self, keys: Keys | pl.Series) -> Ints:
-        """The codes; CENSORED for a hash that has none."""
-        hashes = keys.to_numpy(writable=True) if isinstance(keys, pl.Series) else keys
-        return looked_up(hashes, self.known, self.codes, CENSORED)
+
+def distinct(keys: Keys, columns: Sequence[pl.Series]) -> pl.DataFrame:
+    """The table of the labels in `columns`, whose rows have these hashes."""
+    first = pl.Series(keys).arg_unique()
+    texts = {str(i): values[first].cast(pl.String) for i, values in enumerate(columns)}
+    return pl.DataFrame({"key": keys[first], **texts})
+
+
+def _union(
+    first: pl.DataFrame | None, second: pl.DataFrame | None, limit: int, noun: str
+) -> pl.DataFrame | None:
+    if first is None or second is None:
+        both = second if first is None else first
+    else:
+        both = pl.concat([first, second.join(first, on="key", how="anti")], rechunk=True)
+    check_label_count(0 if both is None else both.height, limit, noun)
+    return both
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +76,7 @@ class Vocabulary:
 
     pairs: Pairs
     codes: Codes
-    sightings: LabelSet
+    seen: LabelSet
 
     @classmethod
     def of(cls, seen: LabelSet) -> "Vocabulary":
@@ -78,26 +102,23 @@ class Vocabulary:
         kept[self.pairs.state] = True
         code = (np.cumsum(kept) - 1).astype(np.int32)
         texts = self.pairs.states.frame.filter(kept)
-        states = _typed(texts, plan.state_names, self.sightings.state_types)
-        actions = _typed(self.pairs.actions.frame, [plan.action_name], self.sightings.action_types)
+        states = _typed(texts, plan.label_names or ["state"], self.seen.state_types)
+        actions = _typed(self.pairs.actions.frame, [plan.action_name], self.seen.action_types)
         pairs = Pairs(states, actions, code[self.pairs.state].astype(np.int64), self.pairs.action)
         return pairs, None if kept.all() else code
 
 
 def _as_states(following: pl.DataFrame | None, states: pl.DataFrame) -> pl.DataFrame:
-    """Next states as the state columns spell them, without the marks for an empty cell.
-
-    A column of whole numbers with gaps, as next states often are, leaves pandas as 1.0, 2.0.
-    """
+    """Next states as the state columns spell them, without the marks for an empty cell."""
     following = states.clear() if following is None else following
     for name in states.drop("key").columns:
-        own, text = states[name], pl.col(name)
+        own = states[name]
         marks = set(EMPTY_MARKS) - set(own.filter(own.is_in(EMPTY_MARKS)))
-        following = following.filter(~text.is_in(list(marks)))
-        if own.str.contains(r"^-?\d+$").all():
-            following = following.with_columns(text.str.replace(r"^(-?\d+)\.0$", "$1"))
-        elif own.str.contains(r"^-?\d+\.0$").all():
-            following = following.with_columns(text.str.replace(r"^(-?\d+)$", "${1}.0"))
+        following = following.filter(~pl.col(name).is_in(list(marks)))
+        for pattern, suffix in ((r"^-?\d+$", ""), (r"^-?\d+\.0$", ".0")):
+            if own.str.contains(pattern).all():  # so states that no row has are spelled alike too
+                whole = following[name].str.extract(r"^(-?\d+)(?:\.0)?$").drop_nulls() + suffix
+                following = following.with_columns(spelled_like(following[name], whole))
     return following
 
 
@@ -113,6 +134,8 @@ def _restored(text: pl.Series, kinds: set[pl.DataType]) -> pl.Series:
     if len(kinds) > 1 and not all(kind.is_integer() for kind in kinds):
         return text
     kind = kinds.pop() if len(kinds) == 1 else pl.Int64()
+    if kind == pl.Enum:
+        return text
     if kind == pl.Boolean:
         values = text == "true"
     elif isinstance(kind, pl.Date | pl.Time) or kind == pl.Datetime(time_zone=None):

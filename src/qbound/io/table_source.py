@@ -11,17 +11,15 @@ from qbound.core.errors import InputError
 from qbound.core.log import Edges, EncodedLog
 from qbound.core.text import listing, shorten
 from qbound.io.cells import as_flags, as_numbers
-from qbound.io.formats.header import simplified
-from qbound.io.sort.pieces import Piece, Plan, RoleBatch
-from qbound.io.sort.pipeline import code_rows
-from qbound.io.sort.prescan import learn_clock, learn_edges
-from qbound.io.sort.spill import SpillStore
-from qbound.states.bins import edges_of
+from qbound.io.formats.table import simplified
+from qbound.io.sort import Piece, RoleBatch, sort_log
+from qbound.states.bins import edges_of, learn_edges
+from qbound.states.encoder import Grid, encode
 
 
 @dataclass(frozen=True, eq=False)
 class TableSource:
-    """Codes its tables on demand, and remembers the result for each set of edges."""
+    """Sorts its tables on demand, and remembers their states under each set of edges."""
 
     tables: Sequence[Piece]
     on_disk: bool  # the rows are too many to hold
@@ -29,14 +27,15 @@ class TableSource:
     quantiles: Mapping[str, int]
     ends: str | None
     settings: Mapping[str, Any]
-    _coded: dict[Any, EncodedLog] = field(default_factory=dict)
+    _sorted: dict[frozenset[str], EncodedLog] = field(default_factory=dict)
+    _encoded: dict[Any, EncodedLog] = field(default_factory=dict)
 
     def rows(self, executor: Executor | None = None, edges: Edges | None = None) -> EncodedLog:
         """The coded rows. `edges` overrides `bins`, and may name any state column."""
         given = {**self.fixed, **self._usable(edges or {})}
-        if (rows := self._coded.get(_key(given))) is None:
-            rows = self._code(given, executor if self.on_disk else None)
-            self._coded[_key(given)] = self._coded[_key(rows.edges)] = rows
+        if (rows := self._encoded.get(_key(given))) is None:
+            rows = self._encode(given, executor if self.on_disk else None)
+            self._encoded[_key(given)] = self._encoded[_key(rows.encoder.edges)] = rows
         return rows
 
     def table(self) -> pl.DataFrame:
@@ -48,26 +47,18 @@ class TableSource:
     def _state_names(self) -> list[str]:
         return self.tables[0].names("state")
 
-    def _code(self, given: Edges, executor: Executor | None) -> EncodedLog:
-        pieces = [piece for table in self.tables for piece in table.split()] or self.tables
+    def _encode(self, given: Edges, executor: Executor | None) -> EncodedLog:
+        measured = frozenset([*given, *self.quantiles])
+        if measured not in self._sorted:
+            rows = sort_log(self.tables, measured, self.ends, self.on_disk, executor)
+            self._sorted[measured] = rows
+        rows = self._sorted[measured]
+        if not measured:
+            return rows
         unknown = {name: count for name, count in self.quantiles.items() if name not in given}
-        edges = {**given, **learn_edges(pieces, unknown, executor)}
-        plan = Plan(
-            origins=[piece.table.origin for piece in self.tables],
-            roles=frozenset(self.tables[0].roles),
-            state_names=self._state_names,
-            action_name=self.tables[0].names("action")[0],
-            unused_names=self.tables[0].unused_names(),
-            edges={name: edges[name] for name in self._state_names if name in edges},
-            clock=learn_clock(pieces, executor),
-            ends=self.ends,
-        )
-        store = SpillStore(self.on_disk)
-        try:
-            return code_rows(pieces, plan, store, executor)
-        except BaseException:
-            store.clear()
-            raise
+        edges = {**given, **learn_edges(rows, unknown, executor)}
+        ordered = {name: edges[name] for name in self._state_names if name in edges}
+        return encode(rows, Grid(tuple(self._state_names), ordered), executor)
 
     def _usable(self, edges: Edges) -> Edges:
         """The edges under our own names, but for columns that already hold range labels."""

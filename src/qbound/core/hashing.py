@@ -1,25 +1,43 @@
-"""A 64-bit hash of a label's text that is the same on every machine, and tables keyed by it.
+"""64-bit hashes that are the same on every machine, and tables keyed by them.
 
-The hash is FNV-1a over the UTF-8 bytes, then the finaliser of SplitMix64. It decides which
-episodes are held out, so it must never change.
+A label's hash is FNV-1a over the UTF-8 bytes of its text, then the mixing function of SplitMix64
+(Steele, Lea and Flood, 2014). The split and the sweeps' samples rest on these, so they must never
+change.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
+from numpy import uint64
 from numpy.typing import NDArray
 
 from qbound.core.arrays import Ints, Keys
 from qbound.core.compiled import kernel
-from qbound.core.splitmix import mixed
+from qbound.core.labels import UNKNOWN
+
+GOLDEN = uint64(0x9E3779B97F4A7C15)  # the generator's increment
+
+Bits = TypeVar("Bits", uint64, Keys)
 
 _BASIS, _PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _MINUS, _ZERO = b"-0"
 
 
+@kernel
+def mixed(z: Bits) -> Bits:
+    """A shuffle of the 64-bit numbers, for one or for an array of them."""
+    z = (z ^ (z >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> uint64(27))) * uint64(0x94D049BB133111EB)
+    return z ^ (z >> uint64(31))
+
+
 def hashed(labels: pl.Series) -> Keys:
     """The hash of each label's text; an empty cell counts as empty text."""
+    if isinstance(labels.dtype, pl.Enum) and not labels.has_nulls():
+        return hashed(labels.dtype.categories).take(labels.to_physical().to_numpy())
     if labels.dtype.is_integer() and not labels.has_nulls():
         whole = labels.cast(pl.Int64, strict=False)
         if not whole.has_nulls():
@@ -37,9 +55,23 @@ def combined(keys: Sequence[Keys]) -> Keys:
     return result
 
 
-def looked_up(keys: Keys, known: Keys, codes: Ints, otherwise: int) -> NDArray[np.int32]:
-    """The code of each key, given the sorted keys that have one."""
-    return _look_up(keys, known, codes.astype(np.int32), otherwise)
+@dataclass(frozen=True, eq=False)
+class Index:
+    """The code of each hash."""
+
+    known: Keys  # sorted
+    codes: Ints
+
+    @classmethod
+    def of(cls, keys: pl.Series, codes: Ints) -> "Index":
+        """The index that gives each key its code."""
+        order = keys.arg_sort().to_numpy()
+        return cls(keys.to_numpy()[order], codes[order].astype(np.int32))
+
+    def __call__(self, keys: Keys | pl.Series, otherwise: int = UNKNOWN) -> Ints:
+        """The codes, and `otherwise` for a hash that has none."""
+        hashes = keys.to_numpy(writable=True) if isinstance(keys, pl.Series) else keys
+        return _look_up(hashes, self.known, self.codes, otherwise)
 
 
 @kernel
