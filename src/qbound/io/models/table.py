@@ -8,7 +8,7 @@ import polars as pl
 
 from qbound.core.arrays import Floats, Ints, Mask, offsets_of
 from qbound.core.errors import InputError
-from qbound.core.labels import Labels
+from qbound.core.labels import Labels, spelled_like
 from qbound.core.mdp import Outcomes
 from qbound.core.pairs import END, Pairs
 from qbound.core.text import shorten
@@ -87,15 +87,24 @@ def _states(table: SmallTable) -> tuple[Labels, Ints, Ints]:
     remedy = "Fill it in or, where the episode ends, mark the row in a terminated column."
     following.check(following.values.is_null(), "is missing", remedy)
     there = as_labels(following, "next_state")
-    if here.dtype.is_integer() and there.dtype.is_float() and (there == there.round()).all():
-        there = there.cast(pl.Int64)  # pandas makes floats of integers that have gaps
-    both = [column.to_frame("state") for column in (here, there)]
-    if here.dtype != there.dtype and not (here.dtype.is_integer() and there.dtype.is_integer()):
-        both = [column.cast(pl.String) for column in both]
+    both = [column.to_frame("state") for column in _of_one_type(here, there)]
     states, codes = Labels.of(pl.concat(both, how="vertical_relaxed"))
     successor = np.full(len(here), END, np.int32)
     successor[goes_on] = codes[len(here) :]
     return states, codes[: len(here)], successor
+
+
+def _of_one_type(here: pl.Series, there: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """States and next states in the type of the states if that holds them all, or else as text."""
+    if here.dtype == there.dtype != pl.String or (
+        here.dtype.is_integer() and there.dtype.is_integer()
+    ):
+        return here, there
+    if here.dtype.is_numeric() and there.dtype.is_numeric():
+        converted = there.cast(here.dtype, strict=False)
+        if (converted == there).all(ignore_nulls=False):
+            return here, converted
+    return here.cast(pl.String), spelled_like(there.cast(pl.String), here)
 
 
 def table_of(rows: list[tuple[Any, ...]]) -> pl.DataFrame:
