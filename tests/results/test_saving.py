@@ -2,6 +2,7 @@ import json
 import math
 import zipfile
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 
 import polars as pl
@@ -62,6 +63,29 @@ def test_a_result_comes_back_as_it_was(tmp_path):
     assert_frame_equal(loaded.policy.table(), policy.table())
     for table in ("table", "changes", "data_needed"):
         assert_frame_equal(getattr(loaded, table)(), getattr(result, table)())
+
+
+@pytest.mark.parametrize("action", ["007", 0, False, date(2024, 2, 29)])
+def test_the_doubts_and_the_exhibits_come_back(tmp_path, action):
+    result = sample(
+        estimator="doubly-robust",
+        constant_action=action,
+        over_constant=Interval(0.5, -math.inf, 1.0),
+        tolerated_confounding=1.4,
+        detectable_gain=math.inf,
+        _margins=pl.DataFrame({"part": ["chance"], "lower": [0.75], "upper": [math.inf]}),
+        _exhibits={"odds": pl.DataFrame({"column": ["age"], "factor": [2.5]})},
+    )
+    result.save(tmp_path)
+    loaded = qbound.load(tmp_path)
+
+    assert repr(loaded.constant_action) == repr(action)
+    assert (loaded.over_constant, loaded.detectable_gain) == (result.over_constant, math.inf)
+    assert_frame_equal(loaded.margins(), result.margins())
+    assert_frame_equal(loaded._exhibits["odds"], result._exhibits["odds"])
+    printed = json.loads(json.dumps(loaded.to_dict(), allow_nan=False))
+    assert (printed["estimator"], printed["tolerated_confounding"]) == ("doubly-robust", 1.4)
+    assert printed["margins"] == [{"part": "chance", "lower": 0.75, "upper": None}]
 
 
 def test_the_file_holds_only_strict_json_and_parquet(tmp_path):

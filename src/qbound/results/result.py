@@ -1,7 +1,7 @@
 """What `fit` and `evaluate` return."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self
 
 import polars as pl
@@ -15,8 +15,28 @@ from qbound.results.summary import Summary
 
 Verdict = Literal["improves", "inconclusive", "worse", "untested"]
 
-INTERVALS = ("value", "logged_value", "improvement")
-FIGURES = ("floor", "unsupported", "episodes_needed")
+INTERVALS = ("value", "logged_value", "improvement", "over_constant")
+FIGURES = (
+    *("floor", "unsupported", "episodes_needed"),
+    *("estimator", "tolerated_confounding", "detectable_gain"),
+)
+TABLES = {  # the name in a saved file of each member that is a table
+    "pairs": "_pairs",
+    "changes": "_changes",
+    "data_needed": "_evidence",
+    "margins": "_margins",
+    "outcomes": "_outcomes",
+}
+EXHIBITS = "exhibits/"
+CONSTANT = "constant_action"  # saved as a table, which keeps the label's type
+
+
+def _no_rows(label: str, *figures: str) -> pl.DataFrame:
+    return pl.DataFrame(schema={label: pl.String} | dict.fromkeys(figures, pl.Float64))
+
+
+NO_MARGINS = _no_rows("part", "lower", "upper")
+NO_OUTCOMES = _no_rows("outcome", "logged_value", "value", "change", "lower", "upper")
 
 
 @dataclass(frozen=True)
@@ -60,6 +80,26 @@ class Result(Saved):
     _changes: pl.DataFrame
     _evidence: pl.DataFrame
 
+    estimator: str = "plug-in"
+    constant_action: Any = None  # the single action that did best on the training rows
+    over_constant: Interval | None = None  # the policy's gain over always taking that action
+    tolerated_confounding: float | None = None  # the Λ at which "improves" would be lost
+    detectable_gain: float | None = None  # what a log like this proves four times in five
+    _margins: pl.DataFrame = field(default_factory=NO_MARGINS.clone)
+    _outcomes: pl.DataFrame = field(default_factory=NO_OUTCOMES.clone)
+
+    # Tables for the summary and the report alone, any of which may be absent:
+    #   columns      name, role, kind, categories: how each column was read
+    #   overlap      low, high, share: a histogram of practice's chance of the policy's action
+    #   state_gains  gain: each state's part of the gain, in the order of `table()`
+    #   confounding  strength, lower: the gain's lower end against Λ
+    #   odds         column, factor: how far each logged column moves the odds, strongest first
+    #   periods      start, end, rows, gain, lower, upper: the gain by period
+    #   watch        date, rows, gain, lower, upper: the anytime intervals as the log grew
+    #   limits       kind, name, limit, estimate, lower, upper, holds
+    #   budget       name, size, gain, chosen: the gain against the size of a budget
+    _exhibits: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+
     def table(self) -> pl.DataFrame:
         """The state column(s), `action`, `visits` and `q`: one row a logged pair."""
         return self._pairs
@@ -81,6 +121,21 @@ class Result(Saved):
         """
         return self._evidence
 
+    def margins(self) -> pl.DataFrame:
+        """What each `part` adds to the `lower` and to the `upper` margin of the improvement.
+
+        Each column adds up to the distance from the estimate to that end of the interval.
+        """
+        return self._margins
+
+    def outcomes(self) -> pl.DataFrame:
+        """What the policy does to each of the log's other outcomes.
+
+        `outcome`; its `logged_value` under current practice and its `value` under the policy;
+        and the `change`, with the `lower` and `upper` ends of its interval.
+        """
+        return self._outcomes
+
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         intervals: dict[str, Interval | None] = {name: getattr(self, name) for name in INTERVALS}
@@ -89,6 +144,9 @@ class Result(Saved):
                 "verdict": self.verdict,
                 **{name: interval and interval.to_dict() for name, interval in intervals.items()},
                 **{name: getattr(self, name) for name in FIGURES},
+                CONSTANT: _json_label(self.constant_action),
+                "margins": self._margins.to_dicts(),
+                "outcomes": self._outcomes.to_dicts(),
                 "warnings": [asdict(warning) for warning in self.warnings],
                 **asdict(self._facts),
                 "settings": self.settings,
@@ -108,23 +166,38 @@ class Result(Saved):
             "facts": asdict(self._facts),
             "settings": self.settings,
         }
-        tables = {"pairs": self._pairs, "changes": self._changes, "data_needed": self._evidence}
+        tables = {name: getattr(self, member) for name, member in TABLES.items()}
+        tables |= {EXHIBITS + name: table for name, table in self._exhibits.items()}
+        if self.constant_action is not None:
+            tables[CONSTANT] = pl.DataFrame({"action": [self.constant_action]})
         return Contents(fields, tables) | pack_policy(self.policy)
 
     @classmethod
     def _restore(cls, contents: Contents) -> Self:
+        """A member that the file does not have keeps its default."""
         fields, tables = contents.fields, contents.tables
-        intervals: dict[str, Any] = {n: fields[n] and Interval(**fields[n]) for n in INTERVALS}
+        members: dict[str, Any] = {
+            **{n: fields[n] and Interval(**fields[n]) for n in INTERVALS if n in fields},
+            **{name: fields[name] for name in FIGURES if name in fields},
+            **{member: tables[name] for name, member in TABLES.items() if name in tables},
+        }
         ranges = {name: tuple(fields["facts"][name]) for name in ("reward_range", "return_range")}
         return cls(
             policy=unpack_policy(contents),
             verdict=fields["verdict"],
-            **intervals,
-            **{name: fields[name] for name in FIGURES},
             warnings=tuple(Caveat(**warning) for warning in fields["warnings"]),
             settings=fields["settings"],
+            constant_action=tables[CONSTANT].item() if CONSTANT in tables else None,
             _facts=Facts(**fields["facts"] | ranges),
-            _pairs=tables["pairs"],
-            _changes=tables["changes"],
-            _evidence=tables["data_needed"],
+            _exhibits={
+                name.removeprefix(EXHIBITS): table
+                for name, table in tables.items()
+                if name.startswith(EXHIBITS)
+            },
+            **members,
         )
+
+
+def _json_label(label: Any) -> Any:
+    """A label as it is, or as text where JSON has no such type."""
+    return label if isinstance(label, str | int | float | None) else str(label)
