@@ -11,6 +11,8 @@ import typer
 
 Command = Callable[..., None]
 
+RUNNING = "Output and workers"
+
 
 def option(text: str, metavar: str | None = None, *names: str, panel: str | None = None) -> Any:
     """A flag with its help."""
@@ -55,8 +57,12 @@ Gamma = Annotated[float, option("The discount of each step, from 0 to 1.", "G")]
 Level = Annotated[float, option("The level of the two-sided intervals.", "P")]
 Seed = Annotated[int, option("Fixes every random choice.", "N")]
 Encoding = Annotated[str, option("The encoding of text files, such as cp1252.", "NAME")]
-Json = Annotated[bool, option("Print one JSON object and nothing else.", None, "--json")]
-Scheduler = Annotated[str | None, option("Run on this Dask scheduler's workers.", "ADDRESS")]
+Json = Annotated[
+    bool, option("Print one JSON object and nothing else.", None, "--json", panel=RUNNING)
+]
+Scheduler = Annotated[
+    str | None, option("Run on this Dask scheduler's workers.", "ADDRESS", panel=RUNNING)
+]
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,7 @@ class Output:
     """Where a result goes."""
 
     out: Annotated[
-        Path | None, option("Save the result, policy.csv and report.html here.", "DIR")
+        Path | None,
+        option("Save the result, policy.csv and report.html here.", "DIR", panel=RUNNING),
     ] = None
     json: Json = False

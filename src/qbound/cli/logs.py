@@ -1,166 +1,153 @@
 """The commands that read a log: `fit` and `evaluate`."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import qbound
-from qbound.cli.flags import (
-    Encoding,
-    Gamma,
-    Level,
-    Output,
-    Scheduler,
-    Seed,
-    argument,
-    given,
-    option,
-)
+from qbound.cli.flags import Output, Scheduler, argument, given
+from qbound.cli.imported import names_code
+from qbound.cli.log_flags import Anytime, Baseline, Learning, Limits, Valuing, gamma_option
+from qbound.cli.policy_names import named_policy
+from qbound.cli.reading import Reading
 from qbound.cli.scheduler import connected
-from qbound.cli.terminal import note_edits, present, working
-from qbound.cli.values import bins_of, start_of
+from qbound.cli.terminal import note, note_edits, present, working
 from qbound.core.errors import InputError
 
 if TYPE_CHECKING:
-    from qbound.core.log import Log
+    from qbound.results.result import Result
 
-READING, VALUING, LEARNING = "Reading the log", "Values and intervals", "Learning"
-
-
-def _column(text: str) -> Any:
-    return option(text, "COLUMN", panel=READING)
-
-
-@dataclass(frozen=True)
-class Reading:
-    """The keywords of `read_log`."""
-
-    episode: Annotated[str | None, _column("Whose history a row is part of.")] = None
-    time: Annotated[str | None, _column("What orders an episode's rows.")] = None
-    state: Annotated[list[str] | None, _column("What was known. Repeat for several.")] = None
-    action: Annotated[str | None, _column("What was decided.")] = None
-    reward: Annotated[str | None, _column("What came of it; a cost is negative.")] = None
-    next_state: Annotated[list[str] | None, _column("By default, the next row's state.")] = None
-    terminated: Annotated[str | None, _column("Marks a row with no future.")] = None
-    truncated: Annotated[str | None, _column("Marks a row whose future was not logged.")] = None
-    cluster: Annotated[str | None, _column("Groups episodes that are not independent.")] = None
-    ends: Annotated[
-        str | None,
-        option("What an episode that just stops is: terminal or truncated.", "KIND", panel=READING),
-    ] = None
-    bins: Annotated[
-        list[str] | None,
-        option("Cut a numeric state column: age=5 or age=40,60,80.", "COLUMN=BINS", panel=READING),
-    ] = None
-    encoding: Encoding = "utf-8"
-
-    def read(self, files: list[str]) -> "Log":
-        """The log in those files."""
-        log: Log = qbound.read_log(files, **given(**asdict(self) | {"bins": bins_of(self.bins)}))
-        return log
-
-
-@dataclass(frozen=True)
-class Valuing:
-    """The keywords that `fit` and `evaluate` share."""
-
-    level: Level = 0.95
-    start: Annotated[
-        list[str] | None,
-        option("Where values start: first, all, or STATE=WEIGHT repeated.", "WHERE", panel=VALUING),
-    ] = None
-    reward_range: Annotated[
-        tuple[float, float] | None,
-        option("What a reward can be; by default, as logged.", "LO HI", panel=VALUING),
-    ] = None
-    return_range: Annotated[
-        tuple[float, float] | None,
-        option("What a state never seen can be worth.", "LO HI", panel=VALUING),
-    ] = None
-
-    def keywords(self, reading: Reading) -> dict[str, Any]:
-        """The flags as Python has them."""
-        return given(**asdict(self) | {"start": start_of(self.start, len(reading.state or "1"))})
-
-
-@dataclass(frozen=True)
-class Learning:
-    """The keywords of `fit` alone, and those of its methods."""
-
-    method: Annotated[
-        str, option("auto, lcb-q, vr-lcb-q, vi-lcb or spibb.", "NAME", panel=LEARNING)
-    ] = "auto"
-    holdout: Annotated[
-        float, option("The share of episodes kept for the test.", "SHARE", panel=LEARNING)
-    ] = 0.5
-    allowed: Annotated[
-        str | None, option("A table of the pairs that may be recommended.", "FILE", panel=LEARNING)
-    ] = None
-    constants: Annotated[
-        str | None, option("For lcb-q and vr-lcb-q: practical or paper.", "FORM", panel=LEARNING)
-    ] = None
-    c_b: Annotated[
-        float | None, option("For lcb-q and vr-lcb-q: scales the penalty.", "C", panel=LEARNING)
-    ] = None
-    seed: Seed = 0
-
-    def keywords(self) -> dict[str, Any]:
-        """The flags as Python has them."""
-        method: Any = self.method
-        if settings := given(constants=self.constants, c_b=self.c_b):
-            if method not in ("lcb-q", "vr-lcb-q"):
-                raise InputError("--constants and --c-b need --method lcb-q or --method vr-lcb-q.")
-            method = (qbound.LCBQ if method == "lcb-q" else qbound.VRLCBQ)(**settings)
-        return given(method=method, holdout=self.holdout, allowed=self.allowed, seed=self.seed)
-
+SAFEGUARDS = ("features", "adjust", "propensity", "date", "cluster")  # a test may mislead without
 
 Files = Annotated[
     list[str], argument("CSV, TSV, Excel, Parquet or JSON Lines files, or a glob.", "LOG")
+]
+Tested = Annotated[
+    str,
+    argument(
+        "A result's folder, a policy's table, always:ACTION, column:NAME or module:function.",
+        "POLICY",
+    ),
 ]
 
 
 def fit(
     files: Files,
-    gamma: Gamma,
+    gamma: Annotated[float, gamma_option()],
     reading: Reading,
-    learning: Learning,
     valuing: Valuing,
+    learning: Learning,
+    limits: Limits,
     output: Output,
+    baseline: Baseline = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Learn a policy from a log of decisions, and test it against current practice.
 
-    A column needs no flag if it has the flag's name. For example:
+    For example:
 
-    qbound fit visits.csv --episode patient --time day --state risk --state dose --action change --reward outcome --ends truncated --gamma 0.95 --out run
+    qbound fit mailing.csv --features age,region,last_order --action offer --reward spend --gamma 0 --out run
+
+    or, where one decision bears on the next:
+
+    qbound fit visits.csv --episode patient --time day --features risk,dose --action change --reward outcome --ends truncated --gamma 0.95 --out run
     """  # noqa: E501
     with working(output), connected(scheduler) as executor:
-        keywords = learning.keywords() | valuing.keywords(reading)
+        keywords = learning.keywords() | limits.keywords() | valuing.keywords(reading)
+        if baseline is not None:
+            keywords["baseline"], reading = named_policy(baseline, reading, files)
         result = qbound.fit(reading.read(files), gamma=gamma, executor=executor, **keywords)
-    present(result, output)
+    method = {"name": learning.method} if names_code(learning.method) else None
+    note_edits(baseline)
+    present(_as_typed(result, baseline=baseline, method=method), output)
 
 
 def evaluate(
-    policy: Annotated[
-        str, argument("A result's folder, or a table of state, action and probability.", "POLICY")
-    ],
+    policy: Tested,
     files: Files,
-    gamma: Gamma,
     reading: Reading,
     valuing: Valuing,
     output: Output,
-    baseline: Annotated[
-        str | None, option("Measure the gain over this policy instead.", "POLICY")
-    ] = None,
+    gamma: Annotated[float | None, gamma_option("By default, that of the saved result.")] = None,
+    baseline: Baseline = None,
+    anytime: Anytime = False,
     scheduler: Scheduler = None,
 ) -> None:
     """Test any policy against current practice, on a log that it did not learn from.
 
-    A column needs no flag if it has the flag's name. For example:
+    A saved result lends its column flags, --gamma and --horizon to a command that needs them.
 
-    qbound evaluate run new_visits.csv --ends truncated --gamma 0.95
-    """
+    For example:
+
+    qbound evaluate run since_rollout.csv --anytime
+
+    qbound evaluate always:coupon mailing.csv --features age,region --action offer --reward spend --gamma 0
+    """  # noqa: E501
+
+    def test(reading: Reading, valuing: Valuing, gamma: float | None) -> "Result":
+        if gamma is None:
+            raise InputError("Give --gamma, the discount of each step, from 0 to 1.")
+        keywords = valuing.keywords(reading) | given(anytime=anytime or None, executor=executor)
+        tested, reading = named_policy(policy, reading, files)
+        if baseline is not None:
+            keywords["baseline"], reading = named_policy(baseline, reading, files)
+        result: Result = qbound.evaluate(tested, reading.read(files), gamma=gamma, **keywords)
+        return result
+
     with working(output), connected(scheduler) as executor:
-        keywords = valuing.keywords(reading) | given(baseline=baseline, executor=executor)
-        result = qbound.evaluate(policy, reading.read(files), gamma=gamma, **keywords)
+        result = _with_saved_flags(test, _settings_in(policy), files, reading, valuing, gamma)
     note_edits(policy, baseline)
-    present(result, output)
+    present(_as_typed(result, policy=policy, baseline=baseline), output)
+
+
+def _with_saved_flags(
+    test: Callable[[Reading, Valuing, float | None], "Result"],
+    saved: Mapping[str, Any],
+    files: list[str],
+    reading: Reading,
+    valuing: Valuing,
+    gamma: float | None,
+) -> "Result":
+    """The test as it was typed, or if that is refused, with the flags of the `saved` run."""
+    from qbound.report.settings import flags_of
+
+    try:
+        result = test(reading, valuing, gamma)
+    except InputError:
+        typed = {"gamma": gamma, "horizon": valuing.horizon}
+        asked = given(**{name: saved.get(name) for name, x in typed.items() if x is None})
+        columns = reading.lacking(saved["log"], files) if "log" in saved else {}
+        if not (asked or columns):
+            raise
+    else:
+        used = result.settings["log"]
+        unused = {
+            n: x for n, x in saved.get("log", {}).items() if n in SAFEGUARDS and n not in used
+        }
+        if unused:
+            note(f"The saved run had {' '.join(flags_of(unused))}, which this test does without.")
+        return result
+    note(f"Taken from the saved result: {' '.join(flags_of(columns | asked))}")
+    valuing = replace(valuing, horizon=asked.get("horizon", valuing.horizon))
+    return test(reading.filled(columns), valuing, asked.get("gamma", gamma))
+
+
+def _settings_in(policy: str) -> Mapping[str, Any]:
+    """The settings of the saved result that `policy` is, or is the policy.csv of; else none."""
+    from qbound.results.archive import read_manifest
+    from qbound.results.folder import POLICY
+    from qbound.results.load import result_file
+
+    path = Path(policy)
+    try:
+        manifest = read_manifest(result_file(path.parent if path.name == POLICY else path))
+    except InputError:
+        return {}
+    settings: Mapping[str, Any] = manifest.get("fields", {}).get("settings", {})
+    return settings
+
+
+def _as_typed(result: "Result", **typed: Any) -> "Result":
+    """A function has no name in the settings but the one that the command gave it."""
+    return replace(result, settings={**result.settings, **given(**typed)})

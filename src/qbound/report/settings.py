@@ -33,14 +33,22 @@ def command_of(settings: Settings) -> list[str]:
     """The words of the run's command, each flag with its value; none if it took an object."""
     flat = dict(_flat(settings))
     positional = POSITIONAL.get(settings["command"], ["model"])
-    tables = (flat.get(name, "") for name in ("policy", "baseline", "allowed"))
-    if not flat.keys() >= set(positional) or any(table.startswith("<") for table in tables):
+    objects = (flat.get(name, "") for name in ("policy", "baseline", "allowed", "method"))
+    if not flat.keys() >= set(positional) or any(name.startswith("<") for name in objects):
         return []
     words = [["qbound", settings["command"]]]
     words += [[str(word)] for name in positional for word in _listed(flat.pop(name))]
-    words += [flag for name, x in flat.items() if name not in IMPLIED for flag in _flags(name, x)]
-    quoted = [printable(shlex.join(group)) for group in words]
+    quoted = [*map(_quoted, words), *flags_of({n: x for n, x in flat.items() if n not in IMPLIED})]
     return quoted if sum(map(len, quoted)) <= LONGEST_COMMAND else []
+
+
+def flags_of(keywords: Settings) -> list[str]:
+    """Each keyword as its flag and value, quoted for a shell."""
+    return [_quoted(flag) for name, value in keywords.items() for flag in _flags(name, value)]
+
+
+def _quoted(words: list[str]) -> str:
+    return printable(shlex.join(words))
 
 
 def _flat(settings: Settings) -> Iterator[tuple[str, Any]]:
@@ -61,8 +69,10 @@ def _flags(name: str, value: Any) -> list[list[str]]:
             return [[flag]] if value else []
         case "reward_range" | "return_range", _:
             return [[flag, *map(str, value)]]
-        case "bins", _:
-            return [[flag, f"{column}={_text(cut, ',')}"] for column, cut in value.items()]
+        case _, Mapping():
+            return [[flag, f"{key}={_text(item, ',')}"] for key, item in value.items()]
+        case "features" | "adjust" | "categories" | "outcomes", list() if "," not in "".join(value):
+            return [[flag, ",".join(value)]]
         case "start", list():
             return [[flag, f"{_text(state, ',')}={weight}"] for state, weight in value]
     return [[flag, str(item)] for item in _listed(value)]

@@ -1,0 +1,163 @@
+"""The flags that say how to read a log, and what a saved result can lend to them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any
+
+import qbound
+from qbound.cli.flags import given, option
+from qbound.cli.values import bins_of, bins_texts
+
+if TYPE_CHECKING:
+    from qbound.core.log import Log
+    from qbound.io.formats.table import Table
+
+KNOWN, DECIDED = "What was known before each decision", "What was decided, and what came of it"
+ORDER, SPELLING = "Episodes and time", "How the files are written"
+
+COMMA_LISTS = ("features", "adjust", "categories", "outcomes")
+NOT_FOUND_BY_NAME = (*COMMA_LISTS, "propensity", "date", "time_format", "ends")
+
+
+def _column(text: str, panel: str) -> Any:
+    return option(text, "COLUMN", panel=panel)
+
+
+def _columns(text: str, panel: str) -> Any:
+    return option(text, "A,B,C", panel=panel)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The keywords of `read_log`."""
+
+    features: Annotated[
+        list[str] | None, _columns("Numbers, dates or categories that rules may use.", KNOWN)
+    ] = None
+    adjust: Annotated[
+        list[str] | None, _columns("More such columns, for the test alone.", KNOWN)
+    ] = None
+    categories: Annotated[
+        list[str] | None, _columns("Those of them that only look like numbers.", KNOWN)
+    ] = None
+    state: Annotated[
+        list[str] | None, _column("A label for a policy's table. Repeat for several.", KNOWN)
+    ] = None
+    bins: Annotated[
+        list[str] | None,
+        option("Cut a numeric state column: age=5 or age=40,60,80.", "COLUMN=BINS", panel=KNOWN),
+    ] = None
+
+    action: Annotated[str | None, _column("What was decided.", DECIDED)] = None
+    propensity: Annotated[str | None, _column("The logged chance of that action.", DECIDED)] = None
+    reward: Annotated[str | None, _column("What came of it; a cost is negative.", DECIDED)] = None
+    outcomes: Annotated[
+        list[str] | None, _columns("Other results, to report or to limit.", DECIDED)
+    ] = None
+    next_state: Annotated[
+        list[str] | None, _column("By default, the next row's state.", DECIDED)
+    ] = None
+
+    episode: Annotated[str | None, _column("Whose history a row is part of.", ORDER)] = None
+    time: Annotated[str | None, _column("What orders an episode's rows.", ORDER)] = None
+    date: Annotated[str | None, _column("The calendar time, to adjust for.", ORDER)] = None
+    terminated: Annotated[str | None, _column("Marks a row with no future.", ORDER)] = None
+    truncated: Annotated[str | None, _column("Marks a row whose future was not logged.", ORDER)] = (
+        None
+    )
+    ends: Annotated[
+        str | None,
+        option("What an episode that just stops is: terminal or truncated.", "KIND", panel=ORDER),
+    ] = None
+    cluster: Annotated[str | None, _column("Groups episodes that are not independent.", ORDER)] = (
+        None
+    )
+
+    time_format: Annotated[
+        str | None, option("How dates are spelled, such as %d/%m/%Y.", "FORMAT", panel=SPELLING)
+    ] = None
+    encoding: Annotated[
+        str, option("The encoding of text files, such as cp1252.", "NAME", panel=SPELLING)
+    ] = "utf-8"
+
+    def read(self, files: list[str]) -> "Log":
+        """The log in those files."""
+        flags = asdict(self.listed(files)) | {"bins": bins_of(self.bins)}
+        flags |= {name: flags[name] or None for name in NOT_FOUND_BY_NAME}
+        log: Log = qbound.read_log(files, **given(**flags))
+        return log
+
+    def listed(self, files: list[str]) -> "Reading":
+        """With each a,b,c as three columns, unless the log has a column of that very name."""
+        lists = given(**{name: getattr(self, name) for name in COMMA_LISTS})
+        joined = [text for texts in lists.values() for text in texts if "," in text]
+        header = self.header(files, *joined).names if joined else ()
+        parted: dict[str, Any] = {name: _parted(texts, header) for name, texts in lists.items()}
+        return replace(self, **parted)
+
+    def header(self, files: list[str], *more: str) -> "Table":
+        """The first of the files, opened as far as its header."""
+        from qbound.io.sources import open_tables
+
+        expected = [self.action or "action", self.reward or "reward", *(self.state or ()), *more]
+        return open_tables(files, expected, self.encoding)[0]
+
+    def carrying(self, column: str, files: list[str]) -> tuple["Reading", str]:
+        """These flags with a column of labels among those of a case, and the log's name for it."""
+        from qbound.io.columns import find_column, need_column
+
+        flags, table = self.listed(files), self.header(files, column)
+        place = need_column(table, column, "Name the column of proposed actions in column:NAME.")
+        name, known = table.names[place], (flags.state, flags.features, flags.adjust)
+        if all(find_column(table, other) != place for names in known for other in names or ()):
+            adjust, categories = (
+                [*(names or ()), name] for names in (flags.adjust, flags.categories)
+            )
+            flags = replace(flags, adjust=adjust, categories=categories)
+        return flags, name
+
+    def lacking(self, saved: Mapping[str, Any], files: list[str]) -> dict[str, Any]:
+        """Those of a saved run's arguments of `read_log` that are left out here, and still apply.
+
+        One does not apply if it qualifies a column that is not in use, or if this log has the
+        flag's own name in place of the saved column.
+        """
+        from qbound.io.columns import find_column
+
+        flags = asdict(self.listed(files))
+        lent = {name: x for name, x in saved.items() if name in flags and flags[name] is None}
+        table = self.header(files, *(n for x in lent.values() for n in _names(x)))
+        for role in lent.keys() - {*NOT_FOUND_BY_NAME, "bins"}:
+            absent = any(find_column(table, name) is None for name in _names(lent[role]) if name)
+            if absent and find_column(table, role) is not None:
+                del lent[role]
+        if _names(flags["state"] or lent.get("state")) != _names(saved.get("state")):
+            lent = {name: x for name, x in lent.items() if name not in ("bins", "next_state")}
+        if flags["features"] is not None or flags["adjust"] is not None:
+            used = [n for role in ("features", "adjust") for n in _names((flags | lent)[role])]
+            lent["categories"] = [n for n in _names(lent.get("categories")) if n in used] or None
+        return given(**lent)
+
+    def filled(self, lent: Mapping[str, Any]) -> "Reading":
+        """These flags, and some arguments of `read_log` as a result's settings have them."""
+        lists = lent.keys() & {*COMMA_LISTS, "state", "next_state"}
+        flags: dict[str, Any] = {**lent, **{name: _names(lent[name]) for name in lists}}
+        if "bins" in flags:
+            flags["bins"] = bins_texts(flags["bins"])
+        return replace(self, **flags)
+
+
+def _parted(texts: Sequence[str], header: Sequence[str]) -> list[str]:
+    whole = {name.strip().casefold() for name in header}
+    parts = (
+        [text]
+        if "," not in text or text.strip().casefold() in whole
+        else [name.strip() for name in text.split(",")]
+        for text in texts
+    )
+    return [name for names in parts for name in names if name]
+
+
+def _names(given: Any) -> list[str]:
+    """One name, several or none, as a list."""
+    return [given] if isinstance(given, str) else list(given or ())
