@@ -5,13 +5,12 @@ import math
 import numpy as np
 import scipy.sparse as sp
 
-from qbound.core.arrays import Floats, Mask, max_by, ratio, sum_by
+from qbound.core.arrays import Floats, Mask, ratio
 from qbound.core.mdp import SparseMDP
+from qbound.planning.average import LongRun
 from qbound.planning.bellman import resolvent_of
 from qbound.planning.chain import (
     DENSE_STATES_FOR_MANY,
-    Resolvent,
-    closed_classes,
     ending_chance,
     policy_step,
     reached_from,
@@ -27,7 +26,7 @@ def stationary(mdp: SparseMDP, behaviour: Floats) -> Floats:
     ends = sp.csr_array(ending_chance(step)[:, None])
     start = np.append(mdp.start, 0)  # a last state stands between two episodes
     restarting = sp.vstack([sp.hstack([step, ends]), sp.csr_array(start[None, :])])
-    shares = _long_run(sp.csr_array(restarting), start)[:-1]
+    shares = LongRun(sp.csr_array(restarting)).shares(start)[:-1]
     return shares / float(shares.sum())
 
 
@@ -70,24 +69,3 @@ def _distance(mdp: SparseMDP, later: Floats, shares: Floats) -> float:
         reached = rows @ later + np.outer(ending_chance(rows), afresh)
         worst = max(worst, np.abs(reached - shares).sum(axis=1).max() / 2)
     return float(worst)
-
-
-def _long_run(step: sp.csr_array, start: Floats) -> Floats:
-    """The Cesàro limit of start · stepᵗ.
-
-    Each closed class gets the chance of being absorbed into it, and shares that out as the visits
-    between two returns to its busiest state.
-    """
-    step.eliminate_zeros()
-    label, closed = closed_classes(step)
-    count = int(label.max()) + 1
-    busy = Resolvent(step, 0.9999).occupancy(np.ones(len(start)))
-    tops = np.flatnonzero(closed & (busy == max_by(label, busy, count)[label]))
-    home = np.zeros(len(start))
-    home[tops[np.unique(label[tops], return_index=True)[1]]] = 1
-    arrivals = Resolvent(sp.csr_array(sp.diags_array(1.0 - closed) @ step), 1).occupancy(start)
-    cycle = Resolvent(sp.csr_array(step @ sp.diags_array(1 - home)), 1).occupancy(home) * closed
-    weight = ratio(sum_by(label, arrivals * closed, count), sum_by(label, cycle, count))
-    reached = reached_from(step, start > 0)
-    shares: Floats = np.maximum(cycle * weight[label], 0) * reached
-    return shares

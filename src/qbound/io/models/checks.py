@@ -9,11 +9,10 @@ from qbound.core.arrays import Floats, Mask, offsets_of
 from qbound.core.errors import InputError
 from qbound.core.mdp import Outcomes
 from qbound.core.pairs import END, Pairs
+from qbound.io.models.names import LARGEST_REWARD as LARGEST_REWARD
 from qbound.io.models.names import SUM_TOLERANCE, start_distribution
 
 Parts = tuple[Pairs, Outcomes, Floats]  # an MDP but for its discount
-
-LARGEST_REWARD = 1e100  # so that the square of a value is still finite
 
 
 def checked(pairs: Pairs, outcomes: Outcomes, start: Any, terminal: Mask) -> Parts:

@@ -12,6 +12,7 @@ from qbound.core.errors import InputError
 from qbound.core.labels import Labels
 from qbound.core.text import shorten
 
+LARGEST_REWARD = 1e100  # so that the square of a value is still finite
 SUM_TOLERANCE = 1e-5  # lets single precision and six written decimals through
 
 
@@ -92,6 +93,23 @@ def start_distribution(states: Labels, start: Any, live: Mask) -> Floats:
     if not ((weights >= 0).all() and 0 < weights.sum() < np.inf):
         raise InputError("The weights of start must be finite, not negative, and not all zero.")
     return weights / float(weights.sum())
+
+
+def terminal_rewards(states: Labels, given: Any) -> Floats:
+    """`terminal_reward` as one number a state. A state that a dict leaves out is paid 0."""
+    if hasattr(given, "items"):
+        named = dict(given.items())
+        paid = numbers("terminal_reward", list(named.values()))
+        if paid.shape == (len(named),):
+            paid = sum_by(codes_of(states, named, "terminal_reward"), paid, len(states))
+    else:
+        paid = numbers("terminal_reward", 0 if given is None else given)
+    if paid.shape not in ((), (len(states),)) or not (np.abs(paid) < LARGEST_REWARD).all():
+        raise InputError(
+            f"terminal_reward must be a dict of states and finite numbers, or {len(states):,} such "
+            "numbers, one a state."
+        )
+    return np.zeros(len(states)) + paid
 
 
 def numbers(name: str, values: Any) -> Floats:
