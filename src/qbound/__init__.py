@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from qbound.learners.pessimistic_q.lcb_q import LCBQ as LCBQ
     from qbound.learners.pessimistic_q.vr_lcb_q import VRLCBQ as VRLCBQ
     from qbound.policies.policy import Policy as Policy
+    from qbound.policies.policy import always as always
     from qbound.qstar.averaged_q import AveragedQ as AveragedQ
     from qbound.results.estimate import Estimate as Estimate
     from qbound.results.hardness import Hardness as Hardness
@@ -47,6 +48,7 @@ _HOMES = {
     "Simulator": "simulators.simulator",
     "Solution": "results.solution",
     "VRLCBQ": "learners.pessimistic_q.vr_lcb_q",
+    "always": "policies.policy",
     "estimate": "workflows.estimate",
     "evaluate": "workflows.evaluate",
     "fit": "workflows.fit",

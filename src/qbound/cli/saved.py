@@ -1,5 +1,6 @@
-"""The commands that use a saved result: `recommend` and `report`."""
+"""The commands that use a saved result: `recommend`, `sql` and `report`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -7,41 +8,75 @@ import qbound
 from qbound.cli.flags import Encoding, Json, Output, argument, option
 from qbound.cli.tables import check_table_file, put_table
 from qbound.cli.terminal import note, note_edits, present
-from qbound.core.text import plural
+from qbound.core.text import plural, printable
 
 STATUSES = {
     "decided": "with an action",
     "likeliest": "with the likeliest of several actions",
+    "drawn": "with an action drawn at random",
     "abstains": "where the policy abstains",
     "unseen": "in a state that it never saw",
     "missing": "with an empty state column",
 }
+CASES, DRAWING = "Reading the cases", "Drawing actions"
 
 
 def recommend(
-    policy: Annotated[str, argument("A result's folder, or a policy's table.", "DIR")],
-    states: Annotated[str, argument("A table of cases that has the state columns.", "STATES")],
+    policy: Annotated[
+        str,
+        argument("A result's folder, a policy's table, always:ACTION or module:function.", "DIR"),
+    ],
+    states: Annotated[str, argument("A table of cases that has the policy's columns.", "STATES")],
     out: Annotated[
         Path | None, option("Write the table here, and not to standard output.", "FILE")
     ] = None,
     state: Annotated[
-        list[str] | None, option("A state column of STATES, if its name differs.", "COLUMN")
+        list[str] | None,
+        option("A state column of STATES, if its name differs.", "COLUMN", panel=CASES),
     ] = None,
     encoding: Encoding = "utf-8",
+    seed: Annotated[
+        int | None,
+        option("Fixes the draws, and makes a policy that mixes draw.", "N", panel=DRAWING),
+    ] = None,
+    explore: Annotated[
+        float | None,
+        option("This often, advise a random action. Adds `propensity`.", "P", panel=DRAWING),
+    ] = None,
 ) -> None:
     """Add the policy's action to each of today's cases.
 
-    For example: qbound recommend run today.xlsx --out advice.csv
+    For example: qbound recommend run today.xlsx --explore 0.1 --out advice.csv
     """
-    from qbound.workflows.recommend import ADDED
+    from qbound.policies.advice import ADDED, PROPENSITY
+    from qbound.workflows.recommend import Advice
 
-    check_table_file(out, lambda header: tuple(header[-2:]) == ADDED)
-    advice = qbound.recommend(policy, states, state=state, encoding=encoding)
-    put_table(advice, out)
+    check_table_file(out, lambda h: tuple(h[-2:]) == ADDED or (*ADDED, PROPENSITY) == tuple(h[-3:]))
+    advice = Advice.of(policy, states, state, encoding, seed, explore)
+    put_table(advice.table, out)
     note_edits(policy)
-    counts = dict(advice[ADDED[1]].value_counts().iter_rows())
+    counts = dict(advice.table[ADDED[1]].value_counts().iter_rows())
     parts = [f"{counts[status]:,} {text}" for status, text in STATUSES.items() if status in counts]
-    note(f"{plural(advice.height, 'row')}: {', '.join(parts) or 'nothing to advise on'}.")
+    note(f"{plural(advice.table.height, 'row')}: {', '.join(parts) or 'nothing to advise on'}.")
+    if remark := advice.outside():
+        note(remark)
+
+
+def sql(
+    policy: Annotated[str, argument("A result's folder, or a policy's table.", "DIR")],
+) -> None:
+    """Print the policy as one SQL CASE expression.
+
+    For example: qbound sql run > policy.sql
+    """
+    from qbound.workflows.recommend import standalone_policy
+
+    expression = standalone_policy(policy).sql()
+    if sys.stdout.isatty():
+        print(*map(printable, expression.split("\n")), sep="\n")
+    else:
+        sys.stdout.buffer.write(f"{expression}\n".encode())
+    note_edits(policy)
 
 
 def report(

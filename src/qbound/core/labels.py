@@ -13,6 +13,8 @@ from qbound.core.text import listing, shorten
 UNKNOWN = -1
 MAX_STATES = 5_000_000
 MAX_PAIRS = 20_000_000
+# A state column keeps its name in our tables when there are several, so it cannot have these.
+RESERVED = ("action", "probability", "visits", "q", "recommended")
 NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
 RANGE = rf"^(?:>= (?<from>{NUMBER})|(?:(?<low>{NUMBER}) to )?< (?<high>{NUMBER}))$"
 

@@ -1,49 +1,33 @@
-"""Which pairs may be recommended."""
+"""Which actions may be recommended, as users give them."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from qbound.core.arrays import Mask, sum_by
-from qbound.core.labels import UNKNOWN
-from qbound.core.pairs import Pairs
+from qbound.core.arrays import sum_by
 from qbound.io.cells import as_flags
 from qbound.io.keyed import Keyed, Naming
-
-
-@dataclass(frozen=True, eq=False)
-class Allowed:
-    """A user's rules. Its labels also hold the states for which it lists no action."""
-
-    pairs: Pairs
-    banned: Mask  # for each pair: marked false
-
-    def on(self, pairs: Pairs) -> Mask:
-        """Which of other pairs are allowed.
-
-        One that is not listed is allowed only if its state is not mentioned, or has only bans.
-        """
-        own = self.pairs
-        only_bans = (own.total(self.banned) > 0) & (own.total(~self.banned) == 0)
-        state, action = pairs.codes_in(own)
-        pair = own.find(state, action)
-        allowed: Mask = state == UNKNOWN
-        allowed[~allowed] = only_bans[state[~allowed]]
-        allowed[pair != UNKNOWN] = ~self.banned[pair[pair != UNKNOWN]]
-        return allowed
+from qbound.io.policies import respelled_rules
+from qbound.policies.allowed import Allowed
+from qbound.states.rules import Rules
 
 
 def read_allowed(source: Any, naming: Naming) -> Allowed:
-    """A table of pairs or its file, or a dict from state to its actions."""
+    """A table of pairs or its file, or a dict from state to its actions.
+
+    As in a policy, the table's keys may be some of the columns, or rules, or none at all.
+    """
     keyed = Keyed.open(source, naming, "allowed table", "allowed", _entries)
     named = keyed.has_action()
     marks = keyed.table.optional("allowed")
     allowed = np.ones_like(named) if marks is None else as_flags(marks)
     listed = named | allowed  # a row that allows an empty action is kept, to be refused
     pairs, pair = keyed.pairs(listed)
-    return Allowed(pairs, sum_by(pair, ~allowed[listed], len(pairs)) > 0)
+    encoder = keyed.encoder
+    if isinstance(encoder, Rules):
+        pairs, encoder = respelled_rules(pairs, encoder, naming, keyed.noun)
+    return Allowed(pairs, sum_by(pair, ~allowed[listed], len(pairs)) > 0, encoder)
 
 
 def _entries(choice: Any) -> Iterable[tuple[Any, Any]]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from qbound.core.errors import InputError
+from qbound.core.labels import RESERVED
 from qbound.core.text import listing, shorten
 from qbound.io.formats.table import Table, simplified
 
@@ -12,8 +13,6 @@ Asked = Mapping[str, tuple[str, ...] | None]  # for each role: the names given, 
 Roles = Mapping[str, tuple[int, ...]]  # for each role that a table fills: its columns' positions
 
 REQUIRED = ("state", "action", "reward")
-# A state column keeps its name in our tables when there are several, so it cannot have these.
-RESERVED = ("action", "probability", "visits", "q", "recommended")
 _ALIASES = {"time": ("time", "step"), "terminated": ("terminated", "done")}
 
 

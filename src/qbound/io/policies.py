@@ -1,8 +1,9 @@
 """Policies and start weights, as users give them."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,25 +13,59 @@ from qbound.core.arrays import Floats, Ints, sum_by
 from qbound.core.errors import InputError, check_number
 from qbound.core.labels import Labels
 from qbound.core.pairs import Pairs
-from qbound.core.text import shorten
+from qbound.core.text import printable, shorten
 from qbound.io.cells import as_numbers
-from qbound.io.formats.table import Cells, Origin, simplified
-from qbound.io.keyed import Keyed, Naming
-from qbound.policies.policy import Policy
-from qbound.states.bins import edges_of
+from qbound.io.formats.table import Cells, Origin
+from qbound.io.imports import imported, names_an_object
+from qbound.io.keyed import Keyed, Naming, lone_among
+from qbound.policies.policy import Policy, always, proposing
 from qbound.states.encoder import Grid
+from qbound.states.proposals import Proposals, ProposedIn, title_of
+from qbound.states.rules import Rules
 
 _ROUNDING = 0.005  # how far typed probabilities, such as three of 0.333, may sum from 1
 
 
 def read_policy(source: Any, naming: Naming) -> Policy:
-    """A Policy, a table or its file, or a dict from state to an action or to {action: probability}.
+    """A policy in any form, reading columns of `naming` and spelling them as it does.
 
-    The result has the state columns of `naming`, and the edges that its range labels spell. A state
-    with an empty action keeps current practice, like one that is not listed.
+    That is a Policy; a table of states or of rules, or its file; a dict from state to an action or
+    to {action: probability}; a function of a frame of cases; or a text that `spelled_policy` reads.
     """
+    source = spelled_policy(source)
     if isinstance(source, Policy):
-        return _renamed(source, naming)
+        return _fitted(source, naming)
+    if callable(source) and naming.pairs is not None:
+        names = naming.columns
+        if isinstance(source, ProposedIn):
+            names = _spellings([source.name], naming, "policy")
+            source = ProposedIn(*names)
+        return proposing(Proposals(source, title_of(source), tuple(names), naming.pairs.actions))
+    return _fitted(read_table_policy(source, naming), naming)
+
+
+def spelled_policy(source: Any) -> Any:
+    """What `always:ACTION`, `column:NAME` or `module:function` stands for. Anything else stays."""
+    if not isinstance(source, str) or ":" not in source or _is_file(source):
+        return source
+    prefix, _, rest = source.partition(":")
+    if prefix == "always":
+        return always(rest)
+    if prefix == "column":
+        return ProposedIn(rest.strip())
+    if not names_an_object(source):
+        return source
+    with imported(source) as found:
+        if callable(found) or isinstance(found, Mapping):
+            return found
+    raise InputError(
+        f"{printable(source)} is a {type(found).__name__}. Name a function that takes a Polars "
+        "frame of cases, and returns an action for each."
+    )
+
+
+def read_table_policy(source: Any, naming: Naming) -> Policy:
+    """A table, its file or a dict. An empty action keeps current practice, as does no row."""
     keyed = Keyed.open(source, naming, "policy", "probability", _entries)
     decided = keyed.has_action()
     pairs, pair = keyed.pairs(decided)
@@ -38,9 +73,17 @@ def read_policy(source: Any, naming: Naming) -> Policy:
         probability = _certain(pairs, keyed.table.table.origin)
     else:
         probability = _probabilities(given.where(decided), pairs, pair)
-    edges = {column.name: edges_of(column) for column in pairs.states.frame}
-    cuts = {name: cut for name, cut in edges.items() if cut is not None}
-    return Policy.over(pairs, probability, Grid(tuple(edges), cuts))
+    return Policy.over(pairs, probability, keyed.encoder)
+
+
+def respelled_rules(pairs: Pairs, rules: Rules, naming: Naming, noun: str) -> tuple[Pairs, Rules]:
+    """Rules, and the pairs whose states they are, with their columns spelled as in `naming`."""
+    names = dict(zip(rules.names, _spellings(rules.names, naming, noun), strict=True))
+    if all(name == spelled for name, spelled in names.items()):
+        return pairs, rules
+    renamed = rules.renamed(names.__getitem__)
+    texts = pairs.states.text.replace(rules.texts, renamed.texts)
+    return replace(pairs, states=Labels(texts.to_frame("state"))), renamed
 
 
 def read_start(weights: Mapping[Any, Any], naming: Naming) -> tuple[Labels, Floats]:
@@ -51,7 +94,9 @@ def read_start(weights: Mapping[Any, Any], naming: Naming) -> tuple[Labels, Floa
     ]
     if not any(given):
         raise InputError("start has no state with a weight above 0. Give at least one.")
-    states, state = Keyed.of_keys(list(weights), naming, "start").states()
+    states, state = Keyed.of_keys(list(weights), naming, "start").states
+    for step in naming.states[len(states.names) :]:  # left out, since episodes start at 0
+        states = Labels(states.frame.with_columns(pl.lit(0).alias(step)))
     total = sum_by(state, np.array(given) / max(given), len(states))
     return states, total / total.sum()
 
@@ -93,21 +138,60 @@ def _probabilities(cells: Cells, pairs: Pairs, pair: Ints) -> Floats:
     return np.where(abs(total - 1) > 1e-12, probability / total, probability)
 
 
+def _is_file(text: str) -> bool:
+    return len(text) < 256 and "\0" not in text and Path(text).exists()
+
+
+def _fitted(policy: Policy, naming: Naming) -> Policy:
+    """The same policy, on the columns and actions of `naming`."""
+    match policy.encoder:
+        case Rules() as rules:
+            pairs, encoder = respelled_rules(policy.pairs, rules, naming, "policy")
+            return replace(policy, pairs=pairs, encoder=encoder)
+        case Proposals() as proposals:
+            _spellings(proposals.names, naming, "policy", exactly=True)
+            actions = proposals.actions if naming.pairs is None else naming.pairs.actions
+            return replace(
+                proposing(replace(proposals, actions=actions)), trained_on=policy.trained_on
+            )
+    return _renamed(policy, naming)
+
+
+def _spellings(names: Sequence[str], naming: Naming, noun: str, exactly: bool = False) -> list[str]:
+    """The columns of `naming` that `names` stand for."""
+    spelled = []
+    for name in names:
+        if (found := naming.spelling(name)) is None or (exactly and found != name):
+            raise InputError(
+                f"The {noun} reads the column '{shorten(name)}', but here it may read only "
+                f"{naming}. Give read_log that column among its features or, to evaluate a "
+                "policy, in adjust."
+            )
+        spelled.append(found)
+    return spelled
+
+
 def _renamed(policy: Policy, naming: Naming) -> Policy:
-    """The same policy, with its state columns spelled and ordered as in `naming`."""
-    own, wanted = policy.pairs.states.names, list(naming.states)
-    if own == wanted:
-        return policy
-    spelled = {simplified(name): name for name in wanted}
-    lone = wanted[0] if len(own) == len(wanted) == 1 else None
-    names = {name: lone or spelled.get(simplified(name), name) for name in own}
-    if sorted(names.values()) != sorted(wanted):
+    """A table with its state columns spelled and ordered as in `naming`, which may have more."""
+    own = policy.pairs.states.names
+    names = {name: naming.spelling(name) for name in own}
+    lone = lone_among(own)
+    if lone and names[lone] is None and (lone == "state" or not naming.features):
+        names[lone] = naming.lone
+    wanted = [name for name in naming.columns if name in names.values()]
+    if len(wanted) < len(own):
         raise InputError(
             f"The policy's state is {Naming(own)}, but here the state is {naming}. "
             "Use the same state columns for both."
         )
-    states = Labels(policy.pairs.states.frame.rename(names)[wanted])
-    edges = {names[name]: cut for name, cut in policy.encoder.edges.items()}
+    if own == wanted:
+        return policy
+    spelled = {name: str(other) for name, other in names.items()}
+    states = Labels(policy.pairs.states.frame.rename(spelled)[wanted])
+    edges = {spelled[name]: cut for name, cut in policy.encoder.edges.items()}
     return replace(
-        policy, pairs=replace(policy.pairs, states=states), encoder=Grid(tuple(wanted), edges)
+        policy,
+        pairs=replace(policy.pairs, states=states),
+        encoder=Grid(tuple(wanted), edges),
+        coverage=None,
     )

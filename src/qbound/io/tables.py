@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from qbound.core.errors import InputError
-from qbound.io.columns import RESERVED, find_column, need_column
+from qbound.core.labels import RESERVED
+from qbound.io.columns import find_column, need_column
 from qbound.io.formats.frames import is_frame
 from qbound.io.formats.table import Batch, Cells, Table
 from qbound.io.sources import open_tables

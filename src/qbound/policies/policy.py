@@ -1,55 +1,256 @@
 """What to do in each state, or to keep current practice."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from qbound.core.arrays import Floats, sum_by
-from qbound.core.labels import Labels
-from qbound.core.log import Edges
+from qbound.core.arrays import Floats, Ints, sum_by
+from qbound.core.errors import InputError
+from qbound.core.labels import UNKNOWN, Labels
+from qbound.core.log import Chunk, Edges, EncodedLog
 from qbound.core.pairs import PairPolicy, Pairs
+from qbound.core.scalars import series_of
+from qbound.core.text import shorten
 from qbound.display import Displayed
+from qbound.policies.allowed import Allowed
+from qbound.policies.coverage import Coverage
+from qbound.policies.merging import merged
+from qbound.policies.one_case import cells_of
+from qbound.policies.sql import case_expression
 from qbound.states.bins import binned, range_labels
+from qbound.states.conditions import Rule, rule_text
 from qbound.states.encoder import Encoder, Grid
+from qbound.states.proposals import Proposals
+from qbound.states.rules import Rules
+from qbound.states.values import label_codes, state_codes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Policy(Displayed):
-    """The probability of each action in each state. A state with none keeps current practice."""
+    """The probability of each action in each state. A state with none keeps current practice.
+
+    A state is a row of a table, a rule over raw columns, or what a user's function proposes.
+    """
 
     pairs: Pairs  # those with a positive probability; its labels also hold the abstaining states
     probability: Floats
     encoder: Encoder  # from a case to its state
     trained_on: Mapping[int, int] = field(default_factory=dict)  # episode hash -> hash of its rows
+    coverage: Coverage | None = None  # of the log on which it was fitted or evaluated
 
     @classmethod
     def over(cls, pairs: Pairs, probability: Floats, encoder: Encoder | None = None) -> "Policy":
         """The policy that takes each of `pairs` with that probability. States default to labels."""
         taken = np.flatnonzero(probability > 0)
-        return cls(
-            pairs.subset(taken), probability[taken], encoder or Grid(tuple(pairs.states.names))
-        )
+        encoder = Grid(tuple(pairs.states.names)) if encoder is None else encoder
+        return cls(pairs.subset(taken), probability[taken], encoder)
+
+    @classmethod
+    def of(cls, encoder: Rules | Proposals, actions: Labels, chances: Floats) -> "Policy":
+        """The policy with these chances, states × actions. A row of zeros abstains."""
+        states = Labels(pl.Series("state", encoder.texts, pl.String).to_frame())
+        state, action = np.nonzero(chances)
+        return cls(Pairs(states, actions, state, action), chances[state, action], encoder)
 
     def table(self) -> pl.DataFrame:
-        """The state column(s), `action` and `probability`."""
+        """The state column(s), `action` and `probability`.
+
+        A rule that keeps current practice has a row with no action; such a state has no row.
+
+        Example:
+            >>> qbound.always("call").table().rows()
+            [('every case', 'call', 1.0)]
+        """
+        self._refuse_function("a table")
+        if isinstance(self.encoder, Rules):
+            return self.rules().rename({"rule": "state"})
         return self.pairs.table(probability=self.probability)
 
+    def rules(self) -> pl.DataFrame:
+        """`rule`, `action` (null: keep current practice) and `probability`.
+
+        The rules exclude each other. A table's states are merged where they agree.
+
+        Example:
+            >>> qbound.always("call").rules().rows()
+            [('every case', 'call', 1.0)]
+        """
+        self._refuse_function("rules")
+        if isinstance(self.encoder, Rules):
+            texts = dict(enumerate(self.pairs.states.text))
+        else:
+            texts = {state: rule_text(rule) for state, rule in self._rules(brief=True).items()}
+        schema = {"state": pl.Int64, "rule": pl.String}
+        rules = pl.DataFrame({"state": list(texts), "rule": list(texts.values())}, schema)
+        decisions = self.pairs.actions.columns(self.pairs.action, "action").with_columns(
+            state=self.pairs.state.astype(np.int64), probability=self.probability
+        )
+        listed = rules.join(decisions, on="state", how="left", maintain_order="left_right")
+        return listed.select("rule", "action", pl.col("probability").fill_null(1.0))
+
+    def sql(self) -> str:
+        """One SQL CASE expression that gives what `recommend` does, and NULL where that is empty.
+
+        Example:
+            >>> query = f"SELECT id, {result.policy.sql()} AS recommended FROM customers"
+        """
+        self._refuse_function("SQL")
+        pairs = self.pairs
+        if len(mixed := np.flatnonzero(np.diff(pairs.offsets) > 1)):
+            raise InputError(
+                f"The policy mixes actions in {pairs.states.describe_some(mixed)}, and a CASE "
+                "expression gives a case the same one every time. Draw them with recommend and a "
+                "seed, or fit with the default method, which does not mix."
+            )
+        rules = {s: rule for s, rule in self._rules().items() if self.likeliest[s] != UNKNOWN}
+        actions = pairs.actions.frame.to_series().gather(self.likeliest[list(rules)])
+        return case_expression(list(rules.values()), actions)
+
+    def __call__(self, state: Any) -> Any:
+        """The action for one state, or for one dict of columns; the likeliest of several.
+
+        None where the policy abstains, or never saw the state.
+
+        Example:
+            >>> result.policy({"age": 52, "region": "north"})
+            'call'
+        """
+        cells = cells_of(state, self.encoder.names, self.is_table)
+        code = self._codes.get(tuple(map(str, cells.values()))) if self.is_table else None
+        if code is None:
+            columns = [series_of(name, [cell]) for name, cell in cells.items()]
+            code = self.states_of(pl.DataFrame(columns or {"case": [0]}))[0]
+        action = int(self.likeliest[code])
+        return None if action == UNKNOWN else self.pairs.actions.frame.item(action, 0)
+
+    def __repr__(self) -> str:
+        if isinstance(self.encoder, Proposals):
+            return f"Policy({self.encoder.title})"
+        decided = len(np.unique(self.pairs.state))
+        noun = "states" if self.is_table else "rules"
+        return f"Policy(decides in {decided:,} of {len(self.pairs.states):,} {noun})"
+
+    @property
+    def is_table(self) -> bool:
+        """Whether its states are the labels or bins of some columns."""
+        return isinstance(self.encoder, Grid)
+
+    @property
+    def is_function(self) -> bool:
+        """Whether it is a user's function, or was one before it was saved."""
+        return isinstance(self.encoder, Proposals)
+
+    @cached_property
+    def likeliest(self) -> Ints:
+        """The action of each state, and one more entry for UNKNOWN; UNKNOWN where there is none."""
+        best = self.pairs.best(self.probability)
+        action = np.full(len(self.pairs.states) + 1, UNKNOWN)
+        action[self.pairs.state[best]] = self.pairs.action[best]
+        return action
+
+    def states_of(self, cases: pl.DataFrame) -> Ints:
+        """The state of each case; UNKNOWN where it has none."""
+        return state_codes(self.pairs.states, self.encoder.states(cases))
+
+    def chances(self, cases: pl.DataFrame, actions: Labels) -> Floats:
+        """Cases × (`actions`, and then any other action). A row of zeros abstains."""
+        return self.by_state(actions)[self.states_of(cases)]
+
+    def by_state(self, actions: Labels) -> Floats:
+        """As `chances`, with a row for each state and a last one, of zeros, for UNKNOWN."""
+        own = self.pairs
+        action = label_codes(own.actions.frame.to_series(), actions.text.to_list())
+        chances = np.zeros((len(own.states) + 1, len(actions) + 1))
+        np.add.at(chances, (own.state, action[own.action]), self.probability)
+        return chances
+
+    def tabulated(self, states: Labels) -> "Policy":
+        """The same decisions as a plain table over `states`, each of which is taken as a case."""
+        own, parent = self.pairs, self.states_of(states.frame)
+        count = np.append(np.diff(own.offsets), 0)[parent]
+        first = np.repeat(own.offsets[parent] - np.cumsum(count) + count, count)
+        pair = first + np.arange(len(first))
+        pairs = Pairs(
+            states, own.actions, np.repeat(np.arange(len(states)), count), own.action[pair]
+        )
+        return Policy.over(pairs, self.probability[pair])
+
     def on(self, pairs: Pairs) -> PairPolicy:
-        """This policy over other pairs."""
-        state, action = self.pairs.codes_in(pairs)
+        """This policy over other pairs, whose states are like its own or else are cases."""
+        own = self if self._has_states_like(pairs.states) else self.tabulated(pairs.states)
+        state, action = own.pairs.codes_in(pairs)
         pair = pairs.find(state, action)
         listed, missing = pair >= 0, (pair < 0) & (state >= 0)
         return PairPolicy(
-            probability=sum_by(pair[listed], self.probability[listed], len(pairs)),
-            elsewhere=sum_by(state[missing], self.probability[missing], len(pairs.states)),
+            probability=sum_by(pair[listed], own.probability[listed], len(pairs)),
+            elsewhere=sum_by(state[missing], own.probability[missing], len(pairs.states)),
             decided=np.bincount(state[state >= 0], minlength=len(pairs.states)) > 0,
         )
 
-    def __repr__(self) -> str:
-        decided = len(np.unique(self.pairs.state))
-        return f"Policy(decides in {decided:,} of {len(self.pairs.states):,} states)"
+    def covering(self, log: EncodedLog, allowed: Allowed | None = None) -> "Policy":
+        """The same policy, remembering what `log` covered and which actions are allowed."""
+        if self.pairs.states is log.pairs.states and not log.columns:
+            return replace(self, coverage=Coverage(log.pairs, allowed))
+
+        def states_in(chunk: Chunk) -> Ints:
+            if self.pairs.states is log.pairs.states:
+                return log.pairs.state[chunk.pair]
+            return self.states_of(log.cases(chunk, names=self.encoder.names or None))
+
+        return replace(self, coverage=Coverage.of(log, self.pairs.states, states_in, allowed))
+
+    @cached_property
+    def _codes(self) -> dict[tuple[str, ...], int]:
+        """The states by their labels' texts, since a simulation asks for one at every step."""
+        labels = self.pairs.states.frame.cast(pl.String).iter_rows()
+        return {label: code for code, label in enumerate(labels)}
+
+    def _has_states_like(self, states: Labels) -> bool:
+        own = self.pairs.states
+        lone = len(own.names) == len(states.names) == 1
+        if self.is_table:
+            return lone or set(own.names) == set(states.names)
+        return lone and states.text.is_in(own.text.implode()).all()
+
+    def _rules(self, brief: bool = False) -> dict[int, Rule]:
+        """Its rules, each under one of the states that it stands for."""
+        if isinstance(self.encoder, Rules):
+            by_text = dict(zip(self.encoder.texts, self.encoder.rules, strict=True))
+            return {state: by_text[text] for state, text in enumerate(self.pairs.states.text)}
+        choices = list(zip(self.pairs.action.tolist(), self.probability.tolist(), strict=True))
+        decisions = [tuple(choices[a:b]) for a, b in pairwise(self.pairs.offsets.tolist())]
+        return merged(self.pairs.states, self.encoder.edges, decisions, brief)
+
+    def _refuse_function(self, wanted: str) -> None:
+        if isinstance(self.encoder, Proposals):
+            raise InputError(
+                f"The policy is {self.encoder.title}. qbound cannot see inside a function, and "
+                f"does not save it, so it cannot give it as {wanted}. Apply it with recommend, or "
+                "write it as a table of rules."
+            )
+
+
+def always(action: Any) -> Policy:
+    """The policy that takes one action in every case.
+
+    Example:
+        >>> qbound.evaluate(qbound.always("call"), log, gamma=0, baseline=qbound.always("wait"))
+    """
+    label = series_of("action", [action.strip() if isinstance(action, str) else action])
+    if isinstance(action, list | set | Mapping) or action != action or label[0] in (None, ""):
+        raise InputError(f"always was given {shorten(repr(action))}; give it one action.")
+    return Policy.of(Rules.of([[]]), Labels(label.to_frame()), np.ones((1, 1)))
+
+
+def proposing(proposals: Proposals) -> Policy:
+    """The policy that takes what a function proposes."""
+    count = len(proposals.actions)
+    return Policy.of(proposals, proposals.actions, np.eye(count + 1, count))
 
 
 def refined(policy: Policy, edges: Edges) -> Policy:

@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,18 @@ import polars as pl
 
 from qbound.core.errors import InputError
 from qbound.core.labels import Labels
+from qbound.core.log import Column
 from qbound.core.pairs import Pairs
 from qbound.core.text import printable
+from qbound.policies.allowed import Allowed
+from qbound.policies.coverage import Coverage, Extent
 from qbound.policies.policy import Policy
-from qbound.states.encoder import Grid
+from qbound.states.encoder import Encoder, Grid
+from qbound.states.proposals import Proposals
+from qbound.states.rules import Rules
 
 FORMAT = "qbound"
-VERSION = 1  # of the format, which changes only when an older reader would misread a file
+VERSION = 2  # the latest that we read. A file has the lowest whose readers would not misread it
 MANIFEST = "manifest.json"
 NUMBER = "$number"  # JSON has no infinity, so {"$number": "inf"} stands for it
 
@@ -36,9 +41,11 @@ class Contents:
 
     fields: dict[str, Any] = field(default_factory=dict)
     tables: dict[str, pl.DataFrame] = field(default_factory=dict)
+    version: int = 1  # of the format: the first whose readers get these contents right
 
     def __or__(self, other: "Contents") -> "Contents":
-        return Contents(self.fields | other.fields, self.tables | other.tables)
+        version = max(self.version, other.version)
+        return Contents(self.fields | other.fields, self.tables | other.tables, version)
 
 
 def pack_pairs(pairs: Pairs, name: str) -> Contents:
@@ -61,34 +68,34 @@ def unpack_pairs(contents: Contents, name: str) -> Pairs:
 
 
 def pack_policy(policy: Policy) -> Contents:
-    """A policy, with its bins and the fingerprints of the episodes that it learned from."""
+    """A policy, with what it remembers of the log that it learned from."""
     episodes = {"episode": list(policy.trained_on), "rows": list(policy.trained_on.values())}
     tables = {
         "policy/probability": pl.DataFrame({"probability": policy.probability}),
         "policy/trained_on": pl.DataFrame(episodes, schema=dict.fromkeys(episodes, pl.UInt64)),
     }
-    return pack_pairs(policy.pairs, "policy") | Contents(
-        {"edges": dict(policy.encoder.edges)}, tables
-    )
+    # A reader of version 1 would take the text of a rule for a label.
+    own = Contents(_encoder_fields(policy.encoder), tables, version=1 if policy.is_table else 2)
+    return pack_pairs(policy.pairs, "policy") | own | _pack_coverage(policy.coverage)
 
 
 def unpack_policy(contents: Contents) -> Policy:
     """The inverse of `pack_policy`."""
     pairs = unpack_pairs(contents, "policy")
-    edges = {column: tuple(edges) for column, edges in contents.fields["edges"].items()}
     return Policy(
         pairs,
         contents.tables["policy/probability"].to_series().to_numpy(writable=True),
-        Grid(tuple(pairs.states.names), edges),
-        trained_on=dict(contents.tables["policy/trained_on"].iter_rows()),
+        _encoder(contents.fields, pairs),
+        dict(contents.tables["policy/trained_on"].iter_rows()),
+        _unpack_coverage(contents, pairs),
     )
 
 
-def write_archive(path: Path, kind: str, contents: Contents, policy_digest: str) -> None:
+def write_archive(path: Path, kind: str, contents: Contents, policy_digest: str | None) -> None:
     """Write the file, with the digest of the policy.csv that goes beside it."""
     manifest = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": contents.version,
         "kind": kind,
         "policy_sha256": policy_digest,
         "tables": list(contents.tables),
@@ -118,7 +125,7 @@ def read_archive(path: Path) -> tuple[str, Contents]:
     manifest = read_manifest(path)
     with refusing_damage(path), zipfile.ZipFile(path) as archive:
         tables = {n: pl.read_parquet(archive.read(f"{n}.parquet")) for n in manifest["tables"]}
-        return str(manifest["kind"]), Contents(manifest["fields"], tables)
+        return str(manifest["kind"]), Contents(manifest["fields"], tables, manifest["version"])
 
 
 @contextmanager
@@ -158,3 +165,69 @@ def plain(value: Any, spell: Callable[[float], Any]) -> Any:
 
 def _read_infinity(entries: dict[str, Any]) -> Any:
     return float(entries[NUMBER]) if isinstance(entries.get(NUMBER), str) else entries
+
+
+def _encoder_fields(encoder: Encoder) -> dict[str, Any]:
+    fields: dict[str, Any] = {"edges": dict(encoder.edges)}
+    if isinstance(encoder, Rules):
+        fields["rules"] = encoder.texts
+    if isinstance(encoder, Proposals):
+        fields["function"] = {"title": encoder.title, "columns": encoder.names}
+    return fields
+
+
+def _encoder(fields: dict[str, Any], pairs: Pairs) -> Encoder:
+    if "function" in fields:
+        function = fields["function"]
+        return Proposals(None, function["title"], tuple(function["columns"]), pairs.actions)
+    if "rules" not in fields:
+        edges = {column: tuple(edges) for column, edges in fields["edges"].items()}
+        return Grid(tuple(pairs.states.names), edges)
+    if (rules := Rules.parse(fields["rules"])) is None:
+        raise ValueError(fields["rules"])
+    return rules
+
+
+def _pack_coverage(coverage: Coverage | None) -> Contents:
+    if coverage is None:
+        return Contents()
+    logged, allowed = coverage.logged, coverage.allowed
+    fields = {
+        "extents": [asdict(extent) for extent in coverage.extents],
+        "allowed": allowed and _encoder_fields(allowed.encoder),
+    }
+    tables = pack_pairs(logged, "logged").tables
+    del tables["logged/states"]  # they are the policy's
+    if allowed:
+        tables |= pack_pairs(allowed.pairs, "allowed").tables
+        tables["allowed/banned"] = pl.DataFrame({"banned": allowed.banned})
+    return Contents({"coverage": fields}, tables)
+
+
+def _unpack_coverage(contents: Contents, own: Pairs) -> Coverage | None:
+    if (fields := contents.fields.get("coverage")) is None:
+        return _coverage_in_table(contents, own)
+    tables = contents.tables | {"logged/states": own.states.frame}
+    logged, allowed = unpack_pairs(Contents(tables=tables), "logged"), None
+    if fields["allowed"]:
+        pairs, banned = unpack_pairs(contents, "allowed"), tables["allowed/banned"]["banned"]
+        allowed = Allowed(pairs, banned.to_numpy(), _encoder(fields["allowed"], pairs))
+    return Coverage(logged, allowed, tuple(map(_extent, fields["extents"])))
+
+
+def _extent(fields: dict[str, Any]) -> Extent:
+    column = Column(**fields["column"])
+    column = replace(column, categories=tuple(column.categories))
+    return Extent(column, fields["low"], fields["high"], fields["empty"])
+
+
+def _coverage_in_table(contents: Contents, own: Pairs) -> Coverage | None:
+    """A fit that has no `coverage` still lists its log's pairs, though not what was allowed."""
+    settings = contents.fields.get("settings", {})
+    if settings.get("command") != "fit" or settings.get("allowed") or contents.version > 1:
+        return None
+    table = contents.tables["pairs"]
+    state = own.states.find(table[:, : len(own.states.names)])
+    return Coverage(
+        Pairs.of(own.states, own.actions, state, own.actions.find(table[["action"]]))[0]
+    )

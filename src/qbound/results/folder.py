@@ -39,12 +39,15 @@ def is_unedited(policy_file: Path) -> bool:
 
 
 def write_folder(folder: Path, kind: str, contents: Contents, policy: Policy, page: str) -> None:
-    """Save a result, its policy.csv and its report."""
+    """Save a result, its report and, unless the policy is a function, its policy.csv."""
     check_folder(folder)
     with _replacing(folder, FILES) as drafts:
-        write_table(policy.table(), drafts / POLICY)
+        digest = None
+        if not policy.is_function:
+            write_table(policy.table(), drafts / POLICY)
+            digest = _digest(drafts / POLICY)
         (drafts / REPORT).write_text(page, encoding="utf-8")
-        write_archive(drafts / RESULT, kind, contents, _digest(drafts / POLICY))
+        write_archive(drafts / RESULT, kind, contents, digest)
 
 
 def write_report(folder: Path, page: str) -> None:
@@ -55,14 +58,17 @@ def write_report(folder: Path, page: str) -> None:
 
 @contextmanager
 def _replacing(folder: Path, names: Sequence[str]) -> Iterator[Path]:
-    """A place for drafts, which take the place of the named files once all are on disk."""
+    """A place for drafts, which take the place of the named files once all are on disk.
+
+    A named file for which there is no draft is removed.
+    """
     with _writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".qbound-", dir=folder) as place:
             drafts = Path(place)
             yield drafts
-            for name in names:
-                with (drafts / name).open("rb+") as draft:
+            for path in drafts.iterdir():
+                with path.open("rb+") as draft:
                     os.fsync(draft.fileno())
             _rename_all(drafts, folder, names)
 
@@ -70,18 +76,20 @@ def _replacing(folder: Path, names: Sequence[str]) -> Iterator[Path]:
 def _rename_all(drafts: Path, folder: Path, names: Sequence[str]) -> None:
     """Move the drafts in. The last move completes the save; short of it, undo the others."""
     *others, last = names
+    drafted = [name for name in others if (drafts / name).exists()]
     try:
         for name in others:
             with suppress(FileNotFoundError):
                 (folder / name).replace(drafts / f"earlier-{name}")
-            (drafts / name).replace(folder / name)
+            if name in drafted:
+                (drafts / name).replace(folder / name)
         (drafts / last).replace(folder / last)
     finally:
         if (drafts / last).exists():
             for name in others:
                 if (drafts / f"earlier-{name}").exists():
                     (drafts / f"earlier-{name}").replace(folder / name)
-                elif not (drafts / name).exists():
+                elif name in drafted and not (drafts / name).exists():
                     (folder / name).unlink()
 
 

@@ -10,12 +10,13 @@ import polars as pl
 
 from qbound.core.arrays import Ints, Keys
 from qbound.core.hashing import Index, combined, hashed
-from qbound.core.labels import MAX_PAIRS, MAX_STATES, Labels, check_label_count
+from qbound.core.labels import MAX_PAIRS, MAX_STATES, RANGE, Labels, check_label_count
 from qbound.core.log import Chunk, Edges, EncodedLog, HeldPart, Part
 from qbound.core.log import Encoder as Encoder
 from qbound.core.pairs import Pairs
 from qbound.core.parallel import run_each
-from qbound.states.bins import binned
+from qbound.states.bins import binned, range_labels
+from qbound.states.values import measurements
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Grid:
 
     def states(self, cases: pl.DataFrame) -> pl.DataFrame:
         """The label columns of each case's state."""
-        cut = (binned(cases[name], edges) for name, edges in self.edges.items())
+        cut = (_in_bins(cases[name], edges) for name, edges in self.edges.items())
         return cases[list(self.names)].with_columns(cut)
 
 
@@ -100,6 +101,16 @@ class _StateReader:
         following = self.log.next_cases(chunk, chunk.successor >= 0, self.encoder.names)
         states = self.encoder.states(pl.concat([own, following]))
         return states, combined([hashed(column) for column in states])
+
+
+def _in_bins(values: pl.Series, edges: tuple[float, ...]) -> pl.Series:
+    """The bin of each measurement. A value that is already the label of a range stays."""
+    if values.dtype.is_numeric():
+        return binned(values, edges)
+    text = values.cast(pl.String)
+    is_label = (text.str.contains(RANGE) | text.is_in(range_labels(()))).fill_null(False)
+    measured = measurements(text.set(is_label, None), "number")
+    return text.zip_with(is_label, binned(measured, edges).cast(pl.String))
 
 
 def _pair_keys(state: Keys, action: Ints) -> Keys:

@@ -10,8 +10,9 @@ from qbound.core.arrays import Floats, Mask, ratio
 from qbound.core.errors import InputError
 from qbound.core.mdp import SparseMDP
 from qbound.core.pairs import PairPolicy, Pairs
+from qbound.core.scalars import plain
 from qbound.io.keyed import Naming
-from qbound.io.models.names import SUM_TOLERANCE, numbers, plain
+from qbound.io.models.names import SUM_TOLERANCE, numbers
 from qbound.io.policies import read_policy
 from qbound.planning.chain import leading_to, policy_step, reached_from
 from qbound.results.load import policy_in

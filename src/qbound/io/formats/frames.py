@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from qbound.core.scalars import series_of
 from qbound.io.formats.table import Batch, HeldTable, Origin, Table
 
 FRAME = Origin("the frame", from_zero=True)
@@ -26,17 +27,6 @@ def open_frame(frame: Any, origin: Origin = FRAME) -> Table:
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = frame.reset_index(levels) if levels else frame
     return _PandasTable(origin, [str(name) for name in frame.columns], frame)
-
-
-def series_of(name: str, values: Sequence[Any]) -> pl.Series:
-    """Python values as a column: in their own type if they share a simple one, else as text."""
-    if any(issubclass(kind, np.generic) for kind in set(map(type, values))):
-        values = [v.item() if isinstance(v, np.generic) else v for v in values]
-    if set(map(type, values)) - {type(None)} in ({str}, {int}, {float}, {bool}):
-        series = pl.Series(name, values, strict=False)
-        if series.null_count() == values.count(None):
-            return series
-    return pl.Series(name, [None if v is None else str(v) for v in values], pl.String)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from qbound.core.errors import InputError
-from qbound.io.formats.frames import series_of
+from qbound.core.scalars import series_of
 from qbound.io.formats.table import Batch, Origin, Table
 from qbound.io.formats.text import TextFile
 

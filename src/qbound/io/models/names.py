@@ -1,7 +1,6 @@
 """Python objects as labels, and the arguments that name states."""
 
 from collections.abc import Iterable, Mapping
-from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -10,21 +9,11 @@ import polars as pl
 from qbound.core.arrays import Floats, Ints, Mask, sum_by
 from qbound.core.errors import InputError
 from qbound.core.labels import Labels
+from qbound.core.scalars import plain
 from qbound.core.text import shorten
 
 LARGEST_REWARD = 1e100  # so that the square of a value is still finite
 SUM_TOLERANCE = 1e-5  # lets single precision and six written decimals through
-
-
-def plain(label: Any) -> bool | int | float | str:
-    """A label as a table can hold it: a number or text as it is, and anything else as text."""
-    if isinstance(label, Enum):
-        return label.name
-    if isinstance(label, np.generic):
-        label = label.item()
-    if isinstance(label, tuple):
-        return str(tuple(plain(part) for part in label))
-    return label if isinstance(label, bool | int | float | str) else str(label)
 
 
 def column_of(name: str, values: Iterable[Any]) -> pl.DataFrame:

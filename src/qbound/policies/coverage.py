@@ -1,0 +1,85 @@
+"""What a policy remembers of its log, so that its advice can explore and say where it strays."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import polars as pl
+
+from qbound.core.arrays import Floats, Ints, Mask
+from qbound.core.labels import UNKNOWN, Labels
+from qbound.core.log import Chunk, Column, EncodedLog
+from qbound.core.pairs import Pairs
+from qbound.policies.allowed import Allowed
+from qbound.states.values import empty_cells, label_codes, measurements
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The values that one state or feature column had in the log."""
+
+    column: Column
+    low: float
+    high: float
+    empty: bool  # some cells were
+
+    @classmethod
+    def of(cls, column: Column, values: Floats) -> "Extent":
+        """That of some carried values."""
+        low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+        return cls(column, float(low), float(high), bool(np.isnan(values).any()))
+
+    def __or__(self, other: "Extent") -> "Extent":
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        return Extent(self.column, low, high, self.empty or other.empty)
+
+    def outside(self, values: pl.Series) -> Mask:
+        """Which of today's values are beyond the logged range, new, or empty as none was."""
+        if self.column.kind == "category":
+            strays = label_codes(values, self.column.categories) == UNKNOWN
+        else:
+            numbers = measurements(values, self.column.kind)
+            strays = (numbers < self.low) | (numbers > self.high)
+        return np.where(empty_cells(values), not self.empty, strays)
+
+
+@dataclass(frozen=True, eq=False)
+class Coverage:
+    """The actions that the log had in each of a policy's states, and the extent of its columns."""
+
+    logged: Pairs  # the policy's states, with the log's actions
+    allowed: Allowed | None = None
+    extents: tuple[Extent, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        log: EncodedLog,
+        states: Labels,
+        states_in: Callable[[Chunk], Ints],
+        allowed: Allowed | None,
+    ) -> "Coverage":
+        """One pass over a log. `states_in` gives the code in `states` of each row of a chunk."""
+        actions = log.pairs.actions
+        columns = [column for column in log.columns if column.role in ("state", "feature")]
+        keys, extents = np.empty(0, np.int64), []
+        for chunk in log.chunks():
+            state = states_in(chunk).astype(np.int64)
+            key = (state * len(actions) + log.pairs.action[chunk.pair])[state != UNKNOWN]
+            keys = np.union1d(keys, pl.Series(key).unique().to_numpy())
+            extents.append([Extent.of(column, chunk.columns[column.name]) for column in columns])
+        logged = Pairs(states, actions, *np.divmod(keys, len(actions)))
+        return cls(logged, allowed, _joined(extents))
+
+    def options(self, cases: pl.DataFrame, state: Ints) -> Mask:
+        """Cases × the log's actions: those that are allowed, and were logged in its state."""
+        logged, width = self.logged, len(self.logged.actions)
+        distinct, row = np.unique(state, return_inverse=True)
+        pair = logged.find(np.repeat(distinct, width), np.tile(np.arange(width), len(distinct)))
+        options: Mask = (pair != UNKNOWN).reshape(len(distinct), width)[row]
+        return options & self.allowed.mask(cases, logged.actions) if self.allowed else options
+
+
+def _joined(extents: Iterable[Sequence[Extent]]) -> tuple[Extent, ...]:
+    return tuple(reduce(Extent.__or__, each) for each in zip(*extents, strict=True))

@@ -1,0 +1,56 @@
+"""One state or case, as a program hands it to a policy."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from qbound.core.errors import InputError
+from qbound.core.scalars import plain
+from qbound.core.text import listing, shorten
+
+
+def cells_of(state: Any, names: Sequence[str], labelled: bool) -> dict[str, Any]:
+    """The value of each of the columns `names`, which with `labelled` are those of a table.
+
+    `state` is a dict of columns, the one column's value, a tuple with a value for each, or an
+    environment's observation, whose entries are the features x0, x1, ...
+    """
+    if isinstance(state, Mapping):
+        return _named(state, names)
+    if isinstance(state, np.ndarray):
+        state = state.item() if state.ndim == 0 else tuple(state.ravel().tolist())
+    several = isinstance(state, tuple | list)
+    if several and not labelled and all(re.fullmatch(r"x\d+", name) for name in names):
+        return _named({f"x{i}": value for i, value in enumerate(state)}, names)
+    if len(names) <= 1 and (labelled or not several):
+        return {name: _cell(state) for name in names}
+    if not (several and labelled and len(state) == len(names)):
+        raise InputError(
+            f"{shorten(repr(state))} is not a case for this policy. Give a dict with a value for "
+            f"each of {_listed(names)}."
+        )
+    return dict(zip(names, map(_cell, state), strict=True))
+
+
+def _named(case: Mapping[Any, Any], names: Sequence[str]) -> dict[str, Any]:
+    if len(names) == 1 and names[0] not in case and list(case) == ["state"]:
+        return {names[0]: _cell(case["state"])}
+    if lacking := [name for name in names if name not in case]:
+        raise InputError(
+            f"The case lacks {_listed(lacking)}, which the policy reads. Add a value for each, or "
+            "None where it is not known."
+        )
+    return {name: _cell(case[name]) for name in names}
+
+
+def _cell(value: Any) -> Any:
+    """As a table holds it, with None for an empty cell."""
+    cell = None if value is None else plain(value)
+    cell = cell.strip() if isinstance(cell, str) else cell
+    return None if cell == "" or cell != cell else cell
+
+
+def _listed(names: Sequence[str]) -> str:
+    return listing([f"'{shorten(name)}'" for name in names], most=20)
