@@ -175,7 +175,7 @@ def test_any_damage_is_refused_or_harmless(saved):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda manifest: manifest.update(version=2), "newer qbound"),
+        (lambda manifest: manifest.update(version=3), "newer qbound"),
         (lambda manifest: manifest.update(kind="forecast"), "newer qbound"),
         (lambda manifest: manifest.update(format="other"), "not a qbound result"),
         (lambda manifest: manifest["fields"].pop("facts"), "damaged"),

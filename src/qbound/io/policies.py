@@ -151,9 +151,8 @@ def _fitted(policy: Policy, naming: Naming) -> Policy:
         case Proposals() as proposals:
             _spellings(proposals.names, naming, "policy", exactly=True)
             actions = proposals.actions if naming.pairs is None else naming.pairs.actions
-            return replace(
-                proposing(replace(proposals, actions=actions)), trained_on=policy.trained_on
-            )
+            bound = proposing(replace(proposals, actions=actions))
+            return replace(bound, trained_on=policy.trained_on, fingerprint=policy.fingerprint)
     return _renamed(policy, naming)
 
 

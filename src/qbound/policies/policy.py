@@ -42,6 +42,7 @@ class Policy(Displayed):
     encoder: Encoder  # from a case to its state
     trained_on: Mapping[int, int] = field(default_factory=dict)  # episode hash -> hash of its rows
     coverage: Coverage | None = None  # of the log on which it was fitted or evaluated
+    fingerprint: Mapping[str, Floats] = field(default_factory=dict)  # sums over its training rows
 
     @classmethod
     def over(cls, pairs: Pairs, probability: Floats, encoder: Encoder | None = None) -> "Policy":
@@ -278,8 +279,7 @@ def refined(policy: Policy, edges: Edges) -> Policy:
     rows = rows.join(children, on="parent").sort("state", "index")
     pair = rows["index"].to_numpy()
     pairs = Pairs(states, own.actions, rows["state"].to_numpy(), own.action[pair])
-    return Policy(
-        pairs,
-        policy.probability[pair],
-        Grid(tuple(states.names), {**policy.encoder.edges, **finer}),
+    encoder = Grid(tuple(states.names), {**policy.encoder.edges, **finer})
+    return replace(
+        policy, pairs=pairs, probability=policy.probability[pair], encoder=encoder, coverage=None
     )

@@ -31,6 +31,7 @@ VERSION = 2  # the latest that we read. A file has the lowest whose readers woul
 MANIFEST = "manifest.json"
 NUMBER = "$number"  # JSON has no infinity, so {"$number": "inf"} stands for it
 
+_SUMS = pl.Schema({"name": pl.String(), "value": pl.Float64()})
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, pl.exceptions.PolarsError, RuntimeError)
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
 
@@ -74,6 +75,10 @@ def pack_policy(policy: Policy) -> Contents:
         "policy/probability": pl.DataFrame({"probability": policy.probability}),
         "policy/trained_on": pl.DataFrame(episodes, schema=dict.fromkeys(episodes, pl.UInt64)),
     }
+    if policy.fingerprint:
+        sums = policy.fingerprint.items()
+        named = (pl.DataFrame({"name": [name] * len(x), "value": x}, _SUMS) for name, x in sums)
+        tables["policy/fingerprint"] = pl.concat(named)
     # A reader of version 1 would take the text of a rule for a label.
     own = Contents(_encoder_fields(policy.encoder), tables, version=1 if policy.is_table else 2)
     return pack_pairs(policy.pairs, "policy") | own | _pack_coverage(policy.coverage)
@@ -82,12 +87,14 @@ def pack_policy(policy: Policy) -> Contents:
 def unpack_policy(contents: Contents) -> Policy:
     """The inverse of `pack_policy`."""
     pairs = unpack_pairs(contents, "policy")
+    sums = contents.tables.get("policy/fingerprint", pl.DataFrame(schema=_SUMS))
     return Policy(
         pairs,
         contents.tables["policy/probability"].to_series().to_numpy(writable=True),
         _encoder(contents.fields, pairs),
         dict(contents.tables["policy/trained_on"].iter_rows()),
         _unpack_coverage(contents, pairs),
+        {part["name"][0]: part["value"].to_numpy() for part in sums.partition_by("name")},
     )
 
 

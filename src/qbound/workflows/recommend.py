@@ -93,8 +93,11 @@ class Advice:
         return cls(policy, cases, cases.table.frame().hstack(advise(policy, read, seed, explore)))
 
     def outside(self) -> str | None:
-        """A remark on the cases that lie outside what the policy's log covered, if known."""
-        if self.policy.coverage is None:
+        """A remark on the cases that lie outside what the policy's log covered.
+
+        None if that is not known, or if the log had only labels: the statuses then say it all.
+        """
+        if self.policy.coverage is None or not self.policy.coverage.extents:
             return None
         strays = {}
         for extent in self.policy.coverage.extents:
