@@ -85,17 +85,23 @@ class Chunk:
     # The carried columns by name, with one entry a row, and what `following` needs of them.
     columns: Mapping[str, Floats] = field(default_factory=dict)
     stated: Mapping[str, Floats] = field(default_factory=dict)  # those that next_state has too
-    beyond: Mapping[str, float] = field(default_factory=dict)  # in the row after this chunk
+    beyond: Mapping[str, float] = field(default_factory=dict)  # where an episode goes on past it
 
     # Once an encoder has replaced the logged states: each row's and its successor's, as codes of
     # EncodedLog.labels.
     labels: tuple[Ints, Ints] | None = None
 
     def following(self, name: str) -> Floats:
-        """A carried column at each row's successor. It means nothing where there is none."""
+        """A carried column at each row's successor. It means nothing where there is none.
+
+        Past an episode's last row, a column that next_state does not have keeps its value.
+        """
         if name in self.stated:
             return self.stated[name]
-        return np.append(self.columns[name][1:], self.beyond.get(name, np.nan))
+        own, last = self.columns[name], self.bounds[1:-1] - 1
+        following = np.append(own[1:], self.beyond.get(name, own[-1:]))
+        following[last] = own[last]
+        return following
 
     def where(self, keep: Mask) -> "Chunk":
         """Some rows, each with the successor that it had. Episodes left with none are dropped."""
@@ -160,6 +166,7 @@ class EncodedLog:
     breaks: int  # inferred episodes that stop with neither flag set, and count as truncated
     undeclared_ends: bool  # some episodes just stop, and nothing says how; coded as truncated
     warnings: tuple[Caveat, ...]
+    unordered: str | None = None  # why rows cannot be taken to follow each other, as at γ > 0
 
     def chunks(self) -> Iterator[Chunk]:
         """Every chunk in turn."""

@@ -1,7 +1,5 @@
 """Reading a column as labels, numbers or flags: strictly, and naming the row that fails."""
 
-import re
-
 import numpy as np
 import polars as pl
 
@@ -9,18 +7,25 @@ from qbound.core.arrays import Floats, Mask
 from qbound.core.errors import InputError
 from qbound.core.text import shorten
 from qbound.io.formats.table import Cells
+from qbound.io.numbers import plain_numbers, spelled_numbers
 
 MAX_LABEL_LENGTH = 10_000
+EITHER_MARK = ",."  # where some of a column's cells have a decimal comma, and some a point
+# What other programs write for an empty cell. 'None' is absent, being a common action.
+EMPTY_MARKS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", r"\N")
 
+_ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!")
+_ERROR = "is '{}', the error of a spreadsheet's formula"
 _FLAGS = dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y"], True)
 _FLAGS |= dict.fromkeys(["0", "0.0", "0,0", "false", "f", "no", "n"], False)
 
 
 def as_labels(cells: Cells, role: str, optional: bool = False) -> pl.Series:
     """The values in their own type."""
-    values = _simple(cells)
+    values = as_simple(cells)
     if not optional:
         check_filled(cells, role)
+    check_no_errors(cells)
     if values.dtype == pl.String and (values.str.len_bytes() > MAX_LABEL_LENGTH).any():
         cells.check(
             values.str.len_chars() > MAX_LABEL_LENGTH,
@@ -45,7 +50,7 @@ def as_numbers(cells: Cells, role: str) -> Floats:
 
 def as_flags(cells: Cells) -> Mask:
     """The values as true or false. An empty cell is false."""
-    values = _simple(cells)
+    values = as_simple(cells)
     if values.dtype == pl.Boolean:
         return values.fill_null(False).to_numpy()
     if values.dtype.is_numeric():
@@ -81,42 +86,68 @@ def check_spaces(cells: Cells) -> None:
         )
 
 
+def check_no_errors(cells: Cells) -> None:
+    """Refuse what a spreadsheet writes for a formula that failed, other than #N/A."""
+    if cells.values.dtype == pl.String and cells.values.str.starts_with("#").any():
+        cells.check(cells.values.is_in(_ERRORS), _ERROR, "Correct the cell, and save it again.")
+
+
+class UnsettledMarkError(Exception):
+    """A batch's numbers depend on the decimal mark, which the rest of the log may settle."""
+
+
 def numbers_in(cells: Cells) -> Floats:
-    """The values as numbers, with NaN for any that is none."""
-    values = _simple(cells)
+    """The values as numbers, with NaN for any that is none.
+
+    Text is read under whichever decimal mark reads more of it.
+    """
+    values = as_simple(cells)
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
         return values.cast(pl.Float64).to_numpy()
     text = values.cast(pl.String)
-    plain = text.cast(pl.Float64, strict=False)
-    if plain.null_count() == text.null_count() and not cells.origin.semicolons:
+    if (plain := plain_numbers(text)) is not None:
         return plain.to_numpy()
-    return _spelled_numbers(cells, text).to_numpy()
-
-
-def _spelled_numbers(cells: Cells, text: pl.Series) -> pl.Series:
-    """Under whichever decimal mark reads more of the column. Only semicolons settle a tie."""
-    signed = text.str.replace("−", "-", literal=True).str.replace(r"^\((.*)\)$|^(.*)-$", "-$1$2")
-    bare = signed.str.replace_all(r"\s*[$€£¥]\s*", "")
-    point, comma = _with_decimal_mark(bare, ".", ","), _with_decimal_mark(bare, ",", ".")
+    point, comma = (spelled := spelled_numbers(text)).values()
     if point.count() != comma.count():
-        return max(point, comma, key=pl.Series.count)
+        return max(point, comma, key=pl.Series.count).to_numpy()
     if not point.count() and (flags := _flags_in(text)).count() == text.count():
-        return flags.cast(pl.Float64)
-    doubtful = (point != comma) & text.str.contains(r"\." if cells.origin.semicolons else ",")
+        return flags.cast(pl.Float64).to_numpy()
+    differs = point != comma
+    return (spelled[_settled_mark(cells, text, differs)] if differs.any() else point).to_numpy()
+
+
+def is_number(values: pl.Series) -> pl.Series:
+    """Marks the values that are numbers under either decimal mark."""
+    if values.dtype != pl.String:
+        return values.is_not_null() & values.dtype.is_numeric()
+    plain = values.cast(pl.Float64, strict=False).is_not_null()
+    if not len(rest := values.filter(~plain).drop_nulls().unique()):
+        return plain
+    point, comma = spelled_numbers(rest).values()
+    spelled = rest.filter(point.is_not_null() | comma.is_not_null())
+    return plain | values.is_in(spelled.implode()).fill_null(False)
+
+
+def decimal_marks(cells: Cells) -> str:
+    """The marks without which some of the cells would be no number."""
+    spelled = spelled_numbers(cells.values.cast(pl.String).unique())
+    point, comma = (numbers.is_not_null() for numbers in spelled.values())
+    return "," * (comma & ~point).any() + "." * (point & ~comma).any()
+
+
+def _settled_mark(cells: Cells, text: pl.Series, differs: pl.Series) -> str:
+    """That of the column's other cells. Failing those, a file's separator hints at it."""
+    if cells.mark is None and cells.origin.separator:
+        raise UnsettledMarkError
+    if cells.mark and cells.mark != EITHER_MARK:
+        return cells.mark
+    mark, other = ",." if cells.origin.separator == ";" else ".,"
     cells.check(
-        doubtful,
+        differs & (text.str.contains(other, literal=True) | bool(cells.mark)),
         "is '{}', where the mark could be a decimal one or separate thousands",
         "Export the numbers with a decimal point and no thousands separator, as in 1234.5000.",
     )
-    return comma if cells.origin.semicolons else point
-
-
-def _with_decimal_mark(text: pl.Series, mark: str, other: str) -> pl.Series:
-    group = rf"[{other}\s'’]"
-    whole = rf"(?:[1-9]\d{{0,2}}(?:{group}\d{{3}})+|\d*)"
-    sound = text.str.contains(rf"^[-+]?{whole}(?:{re.escape(mark)}\d*)?(?:[eE][-+]?\d+)?$")
-    plain = text.str.replace_all(group, "").str.replace(mark, ".", literal=True)
-    return plain.cast(pl.Float64, strict=False).set(~sound.fill_null(False), None)
+    return mark
 
 
 def _flags_in(text: pl.Series) -> pl.Series:
@@ -124,7 +155,8 @@ def _flags_in(text: pl.Series) -> pl.Series:
     return text.replace_strict(spellings, default=None, return_dtype=pl.Boolean)
 
 
-def _simple(cells: Cells) -> pl.Series:
+def as_simple(cells: Cells) -> pl.Series:
+    """The values, in a type that has a text."""
     kind = cells.values.dtype
     if kind.is_nested() or kind in (pl.Object, pl.Binary):
         raise InputError(

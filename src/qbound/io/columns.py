@@ -1,18 +1,56 @@
 """Which column of a table plays which role."""
 
 import difflib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
+from functools import lru_cache
+from itertools import chain, product
 from typing import Any
 
 from qbound.core.errors import InputError
 from qbound.core.labels import RESERVED
+from qbound.core.log import Role
 from qbound.core.text import listing, shorten
 from qbound.io.formats.table import Table, simplified
 
 Asked = Mapping[str, tuple[str, ...] | None]  # for each role: the names given, or None by default
 Roles = Mapping[str, tuple[int, ...]]  # for each role that a table fills: its columns' positions
 
-REQUIRED = ("state", "action", "reward")
+REQUIRED = ("state", "action", "reward")  # but features may stand in for the state
+# The keyword that names the carried columns of each role. None is looked up by name.
+KEYWORDS: dict[Role, str] = {
+    "feature": "features",
+    "adjust": "adjust",
+    "date": "date",
+    "propensity": "propensity",
+    "outcome": "outcomes",
+}
+MAX_COLUMNS = 1_000  # that are carried
+_LISTS = ("features", "adjust", "categories", "outcomes")  # which also take "a,b,c"
+_SHARING = {  # a column that was named for the second may be found by name for the first
+    ("time", "state"),
+    ("episode", "cluster"),
+    ("terminated", "outcomes"),
+    *product(("time", "episode", "cluster"), ("features", "adjust", "date", "categories")),
+}
+_BEFORE = "holds only what was known before the decision"
+_CLASHES = {  # pairs of roles that no column may fill at once, and why the first may not have it
+    **dict.fromkeys(
+        product(["state"], ("action", "terminated", "outcomes")), f"The state {_BEFORE}"
+    ),
+    **{
+        (known, later): f"The list {_BEFORE}"
+        for known in ("features", "adjust")
+        for later in ("action", "reward", "outcomes", "terminated")
+    },
+    **{
+        (role, other): f"The {role} needs a column of its own"
+        for role in ("propensity", "date")
+        for other in ("action", "reward", "outcomes")
+    },
+    **dict.fromkeys(product(["categories"], ("date", "propensity")), "Categories are only labels"),
+    ("propensity", "date"): "The propensity needs a column of its own",
+    ("adjust", "features"): "The test adjusts for the features anyway",
+}
 _ALIASES = {"time": ("time", "step"), "terminated": ("terminated", "done")}
 
 
@@ -20,21 +58,29 @@ def asked_for(**arguments: Any) -> Asked:
     """The column arguments of read_log, checked. An empty name leaves a role unfilled."""
     asked: dict[str, tuple[str, ...] | None] = {}
     for role, given in arguments.items():
-        names = tuple(given) if isinstance(given, list | tuple) else (given,)
-        several = role in ("state", "next_state")
+        listed = isinstance(given, Collection) and not isinstance(given, str | Set)
+        names = tuple(given) if listed else (given,)
+        several = role in ("state", "next_state", *_LISTS)
         if given is None:
             asked[role] = None
         elif not all(isinstance(name, str) for name in names) or (len(names) > 1 and not several):
             wanted = "a column's name or a list of names" if several else "one column's name"
             raise InputError(f"{role} is {shorten(repr(given))}; give {wanted}.")
         else:
-            asked[role] = tuple(name for name in names if name)
+            asked[role] = tuple(str(name) for name in names if name)
+    if asked.get("features") and asked.get("next_state"):
+        raise InputError(
+            "next_state cannot be used with features: what follows a row is its episode's next "
+            "row. Leave next_state out, and give each later decision a row of its own."
+        )
     return asked
 
 
 def expected_names(asked: Asked) -> list[str]:
     """The names that a header may be known by."""
-    return [name for role, names in asked.items() for name in names or _defaults(role)]
+    lists = [name for role in _LISTS for name in asked.get(role) or () if "," in name]
+    usual = [name for role, names in asked.items() for name in names or _defaults(role)]
+    return usual + [part for name in lists for part in name.split(",")]
 
 
 def roles_in(tables: Sequence[Table], asked: Asked) -> list[Roles]:
@@ -50,9 +96,19 @@ def roles_in(tables: Sequence[Table], asked: Asked) -> list[Roles]:
     return found
 
 
+def carried_roles(roles: Roles) -> Roles:
+    """The roles under which columns are read: beside features, state columns are features too."""
+    known = {role: columns for role, columns in roles.items() if role != "categories"}
+    if "features" in known:
+        known["features"] = tuple(dict.fromkeys(known.pop("state", ()) + known["features"]))
+    if "adjust" in known:  # the test adjusts for the state anyway
+        known["adjust"] = tuple(i for i in known["adjust"] if i not in roles.get("state", ()))
+    return {role: columns for role, columns in known.items() if columns}
+
+
 def find_column(table: Table, name: str, given: bool = True) -> int | None:
     """The position of a column. Where a user has `given` the name, its exact spelling wins."""
-    alike = [i for i, other in enumerate(table.names) if simplified(other) == simplified(name)]
+    alike = _positions(tuple(table.names)).get(simplified(name), [])
     matches = [i for i in alike if given and table.names[i] == name] or alike
     if len(matches) > 1:
         names = listing([f"'{shorten(table.names[i])}'" for i in matches])
@@ -85,30 +141,56 @@ def argument(role: str, value: str | None = None) -> str:
     return f'{flag} "{value}" ({role}="{value}" in Python)'
 
 
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """`name`, with as many underscores after it as keep it apart from those that are `taken`."""
+    return unused_name(name + "_", taken) if name in taken else name
+
+
+@lru_cache(maxsize=4)
+def _positions(names: tuple[str, ...]) -> dict[str, list[int]]:
+    positions: dict[str, list[int]] = {}
+    for i, name in enumerate(names):
+        positions.setdefault(simplified(name), []).append(i)
+    return positions
+
+
 def _defaults(role: str) -> tuple[str, ...]:
-    return _ALIASES.get(role, (role,))
+    return () if role in (*KEYWORDS.values(), "categories") else _ALIASES.get(role, (role,))
 
 
 def _roles(table: Table, asked: Asked) -> Roles:
-    roles: dict[str, tuple[int, ...]] = {}
-    for role, names in asked.items():
-        if names or role in REQUIRED:
-            remedy = f"Name the column that holds the {role} with {argument(role)}."
-            if role.endswith("state") and "," in "".join(names or ()):
-                remedy = "For several columns, repeat the flag (or give a list in Python)."
-            wanted = names or (role,)
-            roles[role] = tuple(need_column(table, name, remedy, bool(names)) for name in wanted)
-    named = dict(roles)
-    for role in (role for role, names in asked.items() if names is None and role not in named):
+    raw = bool(asked.get("features"))  # then states are not looked up by name
+    sought = {r: n for r, n in asked.items() if n or not (raw and r in ("state", "next_state"))}
+    _check_count(sum(len(sought.get(keyword) or ()) for keyword in KEYWORDS.values()))
+    named = {r: _named(table, r, names) for r, names in sought.items() if names or r in REQUIRED}
+    roles = dict(named)
+    for role in (role for role, names in sought.items() if names is None and role not in named):
         roles |= _by_default(table, role, named)
+    _check_count(sum(len(roles.get(keyword, ())) for keyword in KEYWORDS.values()))
+    _check_clashes(table, roles)
     _check_states(table, roles)
     return {role: roles[role] for role in asked if role in roles}
 
 
+def _named(table: Table, role: str, names: tuple[str, ...] | None) -> tuple[int, ...]:
+    remedy = f"Name the column that holds the {role} with {argument(role)}."
+    if role in _LISTS:
+        parts = (n.split(",") if find_column(table, n) is None else [n] for n in names or ())
+        wanted = [name.strip() for name in chain.from_iterable(parts) if name.strip()]
+        remedy = f"Correct the name in {argument(role)}."
+        return tuple(dict.fromkeys(need_column(table, name, remedy) for name in wanted))
+    if role.endswith("state") and "," in "".join(names or ()):
+        remedy = "For several columns, repeat the flag (or give a list in Python)."
+    elif role == "state" and not names:
+        remedy += f" Or name the raw columns with {argument('features')}."
+    return tuple(need_column(table, name, remedy, bool(names)) for name in names or (role,))
+
+
 def _by_default(table: Table, role: str, named: Roles) -> Roles:
-    """A column that was named for another role is left to it, though a state may hold the time."""
-    sharing = {("time", "state"), ("episode", "cluster")}
-    taken = {i for other, columns in named.items() if (role, other) not in sharing for i in columns}
+    """A column that was named for another role is left to it, unless the two may share it."""
+    taken = {
+        i for other, columns in named.items() if (role, other) not in _SHARING for i in columns
+    }
     for name in _defaults(role):
         position = find_column(table, name, given=False)
         if position is not None and position not in taken:
@@ -116,8 +198,37 @@ def _by_default(table: Table, role: str, named: Roles) -> Roles:
     return {}
 
 
+def _check_count(carried: int) -> None:
+    if carried > MAX_COLUMNS:
+        raise InputError(
+            f"{carried:,} columns are named as features, adjust and outcomes, and the limit is "
+            f"{MAX_COLUMNS:,}. Keep those that could bear on the decision."
+        )
+
+
+def _check_clashes(table: Table, roles: Roles) -> None:
+    for (first, second), reason in _CLASHES.items():
+        for i in set(roles.get(first, ())).intersection(roles.get(second, ())):
+            raise InputError(
+                f"'{shorten(table.names[i])}' is named for both {first} and {second}. {reason}, "
+                f"so leave that column out of {first}."
+            )
+    known = {i for role in ("state", "features", "adjust") for i in roles.get(role, ())}
+    for i in set(roles.get("categories", ())) - known:
+        raise InputError(
+            f"'{shorten(table.names[i])}' is named in categories, but not in features or adjust. "
+            "Add it to one of those, or leave it out."
+        )
+    for i in known.union(*(roles.get(keyword, ()) for keyword in KEYWORDS.values())):
+        if (name := table.names[i]) == "*" or (name.startswith("^") and name.endswith("$")):
+            raise InputError(
+                f"{table.origin}: the column '{shorten(name)}' has a name that Polars would take "
+                "for a pattern. Rename it."
+            )
+
+
 def _check_states(table: Table, roles: Roles) -> None:
-    names = [table.names[i] for i in roles["state"]]
+    names = [table.names[i] for i in roles.get("state", ())]
     if len(set(names)) < len(names):
         raise InputError(
             f"state names a column twice: {shorten(', '.join(names))}. Name each once."
@@ -128,20 +239,8 @@ def _check_states(table: Table, roles: Roles) -> None:
             "Name one next_state column for each state column, in the same order, or leave them "
             f"out with {argument('next_state', '')}."
         )
-    for role in ("action", "terminated"):
-        if role in roles and roles[role][0] in roles["state"]:
-            name = table.names[roles[role][0]]
-            raise InputError(
-                f"'{shorten(name)}' is named for both state and {role}. The state "
-                "holds only what was known before the decision, so leave that column out of it."
-            )
     for name in names:
-        if name == "*" or (name.startswith("^") and name.endswith("$")):
-            raise InputError(
-                f"{table.origin}: the state column '{shorten(name)}' has a name that Polars would "
-                "take for a pattern. Rename it."
-            )
-        if len(names) > 1 and name in RESERVED:
+        if len(names) > 1 and name in RESERVED and "features" not in roles:
             raise InputError(
                 f"{table.origin}: the state column '{name}' has the name of a column in qbound's "
                 f"own tables ({', '.join(RESERVED)}). Rename it."

@@ -103,7 +103,7 @@ def _open_file(given: str, expected: Sequence[str], encoding: str) -> Table:
         return open_parquet(path, name)
     if suffix in WORKBOOKS:
         return open_workbook(path, name, sheet, expected)
-    file = TextFile(path, Origin(name), encoding)
+    file = TextFile(path, Origin(name, untyped=True), encoding)
     return open_json_lines(file) if suffix in JSON_LINES else open_delimited(file, expected)
 
 

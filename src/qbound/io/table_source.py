@@ -1,23 +1,28 @@
 """The source of a log that was read from tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import polars as pl
 
 from qbound.core.errors import InputError
-from qbound.core.log import Edges, EncodedLog
+from qbound.core.log import Edges, EncodedLog, Kind
 from qbound.core.text import listing, shorten
-from qbound.io.cells import as_flags, as_numbers
+from qbound.io.carried import ColumnReader
+from qbound.io.cells import UnsettledMarkError, as_flags, as_numbers
+from qbound.io.columns import KEYWORDS, unused_name
 from qbound.io.formats.table import simplified
-from qbound.io.sort import Piece, RoleBatch, sort_log
+from qbound.io.prescan import id_features, learn_readers, with_marks
+from qbound.io.sort import Layout, Piece, RoleBatch, pieces_of, sort_log
 from qbound.states.bins import edges_of, learn_edges
 from qbound.states.encoder import Grid, encode
 
+Out = TypeVar("Out")
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(eq=False)
 class TableSource:
     """Sorts its tables on demand, and remembers their states under each set of edges."""
 
@@ -25,8 +30,9 @@ class TableSource:
     on_disk: bool  # the rows are too many to hold
     fixed: Edges  # the columns for which edges were given
     quantiles: Mapping[str, int]
-    ends: str | None
+    kinds: Mapping[str, Kind]  # of the carried columns whose kind was given
     settings: Mapping[str, Any]
+    _readers: Sequence[ColumnReader] | None = None
     _sorted: dict[frozenset[str], EncodedLog] = field(default_factory=dict)
     _encoded: dict[Any, EncodedLog] = field(default_factory=dict)
 
@@ -39,51 +45,94 @@ class TableSource:
         return rows
 
     def table(self) -> pl.DataFrame:
-        """The columns in use, named for their roles. Several state columns keep their names."""
-        frames = [self._renamed(batch) for piece in self.tables for batch in piece.batches()]
+        """The columns in use, named for their roles.
+
+        Carried columns keep their names, and so do several state columns. An underscore follows
+        a name that a role has taken for another column.
+        """
+        frames = self._settled(
+            lambda: [self._renamed(batch) for table in self.tables for batch in table.batches()]
+        )
         return pl.concat(frames, how="vertical_relaxed")
 
-    @property
-    def _state_names(self) -> list[str]:
-        return self.tables[0].names("state")
+    def _settled(self, read: Callable[[], Out]) -> Out:
+        """Decimal marks are sought in the whole log only if some batch leaves its own in doubt."""
+        try:
+            return read()
+        except UnsettledMarkError:
+            self.tables = with_marks(self.tables)
+            return read()
+
+    def _names(self, *roles: str) -> list[str]:
+        return [name for role in roles for name in self.tables[0].names(role)]
+
+    def _learned_readers(self, executor: Executor | None = None) -> Sequence[ColumnReader]:
+        if self._readers is None and self._names(*KEYWORDS.values()):
+            names = {keyword: self._names(keyword) for keyword in KEYWORDS.values()}
+            pieces, time_format = pieces_of(self.tables), self.settings.get("time_format")
+            self._readers = learn_readers(pieces, names, self.kinds, time_format, executor)
+        return self._readers or ()
+
+    def _sort(self, measured: frozenset[str], executor: Executor | None) -> EncodedLog:
+        readers, given = self._learned_readers(executor), self.settings.get
+        layout = Layout(measured, readers, given("time_format"), given("ends"))
+        rows = self._settled(lambda: sort_log(self.tables, layout, self.on_disk, executor))
+        if not self._names("features"):
+            return rows
+        ids = id_features(rows, self._names("episode"), self._names("time", "date"))
+        return replace(rows, warnings=(*rows.warnings, *ids))
 
     def _encode(self, given: Edges, executor: Executor | None) -> EncodedLog:
         measured = frozenset([*given, *self.quantiles])
         if measured not in self._sorted:
-            rows = sort_log(self.tables, measured, self.ends, self.on_disk, executor)
-            self._sorted[measured] = rows
-        rows = self._sorted[measured]
+            self._sorted[measured] = self._sort(measured, executor)
+        rows, names = self._sorted[measured], self._names("state")
         if not measured:
             return rows
         unknown = {name: count for name, count in self.quantiles.items() if name not in given}
         edges = {**given, **learn_edges(rows, unknown, executor)}
-        ordered = {name: edges[name] for name in self._state_names if name in edges}
-        return encode(rows, Grid(tuple(self._state_names), ordered), executor)
+        ordered = {name: edges[name] for name in names if name in edges}
+        return encode(rows, Grid(tuple(names), ordered), executor)
 
     def _usable(self, edges: Edges) -> Edges:
         """The edges under our own names, but for columns that already hold range labels."""
-        names = self._state_names
+        if not (names := self._names("state")):
+            return {}
         own = {state_column(name, names): tuple(map(float, cut)) for name, cut in edges.items()}
         binned = {*self.fixed, *self.quantiles}
         return {name: cut for name, cut in own.items() if name in binned or not self._ranges(name)}
 
     def _ranges(self, name: str) -> bool:
-        column = self._state_names.index(name)
+        place = self._names("state").index(name)
         batches = (batch for piece in self.tables for batch in piece.batches("state"))
-        heads = (batch.all("state")[column].values.head(1) for batch in batches)
+        heads = (batch.at("state", place).values.head(1) for batch in batches)
         return edges_of(next(heads, ())) is not None
 
     def _renamed(self, batch: RoleBatch) -> pl.DataFrame:
+        roles = [role for role in batch.roles if role not in KEYWORDS.values()]
+        holders = {role: batch.roles[role][0] for role in roles if len(batch.roles[role]) == 1}
         columns: dict[str, Any] = {}
-        for role in batch.roles:
+
+        def add(name: str, position: int, values: pl.Series) -> None:
+            taken = [other for other, held in holders.items() if held != position]
+            holders[name := unused_name(name, taken)] = position
+            columns[name] = values
+
+        for role in roles:
             if len(parts := batch.all(role)) > 1:
-                prefix = role.removesuffix("state")
-                named = zip(self._state_names, parts, strict=True)
-                columns |= {prefix + name: cells.values for name, cells in named}
+                for name, i, cells in zip(
+                    self._names("state"), batch.roles[role], parts, strict=True
+                ):
+                    add(role.removesuffix("state") + name, i, cells.values)
             elif role in ("terminated", "truncated"):
                 columns[role] = as_flags(parts[0])
             else:
                 columns[role] = as_numbers(parts[0], role) if role == "reward" else parts[0].values
+        for reader in self._learned_readers():
+            name, keyword = reader.column.name, KEYWORDS[reader.column.role]
+            place = self._names(keyword).index(name)
+            values = reader.column.decoded(reader.floats(batch.at(keyword, place)))
+            add(name, batch.roles[keyword][place], values)
         return pl.DataFrame(columns)
 
 
@@ -94,9 +143,13 @@ def state_column(name: str, columns: Sequence[str]) -> str:
         return name
     if alike or (len(columns) == 1 and name == "state"):
         return (alike or columns)[0]
+    remedy = (
+        f"The state is {listing([shorten(column) for column in columns])}; add the column to it, "
+        "or bin another."
+    )
     raise InputError(
-        f"There are bins for '{shorten(str(name))}', which is not a state column. The state is "
-        f"{listing([shorten(column) for column in columns])}; add the column to it, or bin another."
+        f"There are bins for '{shorten(str(name))}', which is not a state column. "
+        + (remedy if columns else "Features need no bins, so leave them out.")
     )
 
 

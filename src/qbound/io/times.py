@@ -1,99 +1,224 @@
-"""Steps, dates and times of day as numbers that put rows in order.
+"""What a whole column says of its steps, dates or times, and the numbers that put rows in order.
 
-A date such as 01/02/2024 has several readings. Each that fits the whole column is kept, and the
-log is refused only if they put some rows in different orders.
+Each reading that fits the whole column is kept. A log's `time` is refused only if they put some
+rows in different orders, and any other column of dates if they differ at all.
 """
 
-import re
-from contextlib import suppress
-from dataclasses import dataclass
-from datetime import date, datetime
-from functools import lru_cache
+from dataclasses import dataclass, field
+from datetime import date
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from qbound.core.arrays import Floats
-from qbound.io.cells import as_numbers, check_filled, numbers_in
+from qbound.core.arrays import Floats, Ints
+from qbound.core.errors import InputError
+from qbound.core.log import DAY
+from qbound.core.text import shorten
+from qbound.io.cells import as_numbers, as_simple, check_filled, is_number
+from qbound.io.dates import AS_NUMBER, ORDERS, SLASHED_YEAR_FIRST, Moments, by_format, moments_of
 from qbound.io.formats.table import Cells
 
-READINGS = ("dmy", "mdy", "ymd")
-ISO_REMEDY = "Write dates as 2024-01-31, with any time of day as 14:30:00, or number the steps."
+Times = Floats | Ints  # integers where a float would lose digits
 
+HEAD_CELLS = 1000  # these say whether a column is worth scanning for dates
+FORMAT_REMEDY = (
+    "Give their spelling with --time-format (time_format= in Python), such as '%d/%m/%Y', or "
+    "write dates as 2024-01-31, with any time of day as 14:30:00."
+)
 _UNLIKE = "is '{}', which is not a step, or a real date or time written like the others"
-_DAY = 86_400e6  # microseconds, which a float holds exactly for three centuries
-_CLOCK = (
-    r"(?i)^(?<date>.*?)(?:(?:^|[\sT,]+|\sat\s)(?<hour>\d{1,3}):(?<minute>[0-5]\d)"
-    r"(?::(?<second>[0-6]\d(?:[.,]\d+)?))?\s*(?:(?<half>[ap])\.?m\.?)?"
-    r"\s*(?:Z|UTC|GMT)?\s*(?:(?<sign>[-+])(?<zone>\d\d?):?(?<zone_minute>\d\d)?)?)?$"
-)
-_THREE_NUMBERS = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d\d|\d{4})\.?")
-_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+")
-_SPELLINGS = (
-    *("%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%d%b%Y"),
-    *("%Y %m", "%m %Y", "%b %Y", "%Y %b"),
-)
+_YEAR, _MONTH = r"(?:19|20)\d\d", r"(?:0[1-9]|1[0-2])"
+_YEAR_FIRST = {"%Y%m%d": rf"{_YEAR}{_MONTH}[0-3]\d", "%Y%m": _YEAR + _MONTH, "%Y": _YEAR}
+_RECENT = (date(2013, 1, 1) - date(1970, 1, 1)).days, (date(2030, 1, 1) - date(1970, 1, 1)).days
+
+
+def likely_readings(cells: Cells, time_format: str | None, role: str) -> tuple[str, ...]:
+    """The readings that a column's first filled cells suggest; none where they are numbers."""
+    head = _head(cells)
+    if cells.values.dtype.is_temporal():
+        return (time_format,) if time_format else ORDERS
+    text = head.cast(pl.String)
+    text = text.str.strip_suffix(".0") if head.dtype.is_float() else text
+    if time_format and not np.isnan(by_format(text, time_format).micro).all():
+        return (time_format,)
+    if 2 * is_number(head).sum() < len(text):
+        return (time_format,) if time_format else ORDERS
+    if role == "time" or role == "date":
+        return _among_numbers(text, role) or _among_decimals(text)
+    return _among_decimals(text) if cells.origin.untyped else ()
+
+
+def is_count(cells: Cells) -> bool:
+    """Whether a column begins with whole numbers, which it may well be if they are not dates."""
+    return _all(_head(cells).cast(pl.String), r"\d+(?:\.0)?")
+
+
+def _head(cells: Cells) -> pl.Series:
+    return as_simple(cells).drop_nulls().head(HEAD_CELLS)
+
+
+def _among_decimals(text: pl.Series) -> tuple[str, ...]:
+    """01.2024 and 2024.10, whose order as numbers is not their order as months."""
+    if _all(text, r"(?:0?[1-9]|1[0-2])\.(?:19|20)\d\d?") and _any(text, rf"\d+\.{_YEAR}"):
+        return ("%m.%Y",)
+    if _all(text, rf"{_YEAR}\.\d\d?") and _any(text, r"\d+\.[1-9]"):
+        months = _all(text, r"\d+\.(?:[1-9]|1[0-2])") and _any(text, r"\d+\.1[0-2]")
+        return ("%Y.%m",) if months or _any(text, r"\d+\.[1-5]0") else ()
+    return ()
+
+
+def _among_numbers(text: pl.Series, role: str) -> tuple[str, ...]:
+    """Dates with no separators. Those with the year first are in order as numbers already."""
+    for spelling, pattern in _YEAR_FIRST.items():
+        if _all(text, pattern):
+            return (spelling,) if role == "date" else ()
+    if _all(text, rf"\d{{3,4}}{_YEAR}"):
+        return "%d%m%Y", "%m%d%Y"
+    if not (_all(text, r"\d{5,6}") and _any(text, r"\d{6}")):
+        return ()
+    short = "%d%m%y", "%m%d%y", "%m%Y"
+    if role == "date":
+        return (*short, "%y%m%d")
+    return () if _all(text, rf"[1-9]\d{_MONTH}[0-3]\d") else (*short, AS_NUMBER)
+
+
+def _all(text: pl.Series, pattern: str) -> bool:
+    return bool(len(text)) and text.str.contains(f"^{pattern}$").all()
+
+
+def _any(text: pl.Series, pattern: str) -> bool:
+    return text.str.contains(f"^{pattern}$").any()
+
+
+class _Span(NamedTuple):
+    """A column under one reading."""
+
+    low: float
+    high: float
+    checksum: int  # the same under two readings that agree
+
+
+@dataclass(frozen=True, eq=False)
+class DateScan:
+    """What some cells say of their dates."""
+
+    spans: dict[str, _Span] = field(default_factory=dict)  # for the readings that fit them all
+    fault: str | None = None  # the refusal of a cell that stands in the way, if none does
+    bare: bool = False  # times of day or durations
+    fine: bool = False  # some have nanoseconds
+    midnights: bool = True
+
+    @classmethod
+    def of(cls, cells: Cells, readings: tuple[str, ...]) -> "DateScan":
+        """The scan of cells, none of which may be empty."""
+        check_filled(cells, "time")
+        found = moments_of(cells.values, readings)
+        likeliest = min(found.values(), key=lambda each: np.count_nonzero(np.isnan(each.micro)))
+        faulty = np.isnan(likeliest.micro)
+        if not faulty.any():
+            faulty = likeliest.bare != likeliest.bare[0]
+        if faulty.any():
+            return cls(fault=f"{cells.named(pl.Series(faulty), _UNLIKE)}. {_remedy(readings)}")
+        weights = cells.values.to_physical().hash().to_numpy()
+        spans = {
+            reading: _Span(
+                micro.min(), micro.max(), int(micro.astype(np.int64).view("u8") @ weights)
+            )
+            for reading, micro in ((reading, each.micro) for reading, each in found.items())
+            if not np.isnan(micro).any()
+        }
+        midnights = not (likeliest.micro % DAY).any()
+        return cls(spans, None, bool(likeliest.bare[0]), bool(likeliest.nano.any()), midnights)
+
+    def merged(self, other: "DateScan") -> "DateScan":
+        """The scan of both sets of cells."""
+        spans = {
+            reading: _Span(min(a.low, b.low), max(a.high, b.high), a.checksum + b.checksum)
+            for reading, a in self.spans.items()
+            if (b := other.spans.get(reading)) and self.bare == other.bare
+        }
+        fine, midnights = self.fine or other.fine, self.midnights and other.midnights
+        return DateScan(spans, self.fault or other.fault, self.bare, fine, midnights)
+
+    def readings(self) -> tuple[str, ...]:
+        """The readings that fit, differ from each other, and are to be taken seriously."""
+        distinct = {span.checksum: name for name, span in reversed(self.spans.items())}
+        spans = {name: span for name, span in self.spans.items() if name in distinct.values()}
+        if len(spans) > 1 and (rare := spans.pop(SLASHED_YEAR_FIRST, None)):
+            # Nearly every 31/01/24 could be in 2031, so that reading needs the years on its side.
+            length, usual = rare.high - rare.low, min(s.high - s.low for s in spans.values())
+            recent = _RECENT[0] <= rare.low / DAY and rare.high / DAY < _RECENT[1]
+            if length <= usual * (10 if recent else 1 / 20) and usual:
+                spans[SLASHED_YEAR_FIRST] = rare
+        return () if list(spans) == [AS_NUMBER] else tuple(spans)
+
+    def refusal(self, name: str) -> InputError:
+        """Why no reading fits."""
+        return InputError(
+            self.fault
+            or f"The dates in '{shorten(name)}' are not all written alike: some may have the day "
+            f"first, and some the month, or some no date at all. {FORMAT_REMEDY}"
+        )
+
+
+def _remedy(readings: tuple[str, ...]) -> str:
+    if len(readings) > 1:
+        return FORMAT_REMEDY
+    return f"The column is read as '{shorten(readings[0])}'. Correct the cell. {FORMAT_REMEDY}"
 
 
 @dataclass(frozen=True)
 class Clock:
     """How a log's times are read, the same in every batch."""
 
-    readings: tuple[str, ...] = ()  # of dates written as text; none where times are numbers
-    origin: int = 0  # taken from whole numbers too large for a float to tell apart
+    readings: tuple[str, ...] = ()  # none where times are numbers
+    origin: int | None = None  # where a float would lose digits, times are integers from here
+    decimals: int = 0  # of such numbers
     compact: str | None = None  # "1d" or "1mo" where numbers may be dates: 20240131 or 202401
 
-    def times(self, cells: Cells) -> list[Floats]:
+    @classmethod
+    def of_dates(cls, scan: DateScan) -> "Clock":
+        """The clock of a column that some reading fits."""
+        readings = scan.readings()
+        return cls(readings, int(scan.spans[readings[0]].low) if scan.fine else None)
+
+    @classmethod
+    def of_numbers(cls, cells: Cells) -> "Clock":
+        """The clock that a column's first cells suggest."""
+        text = _head(cells).cast(pl.String)
+        if not cells.values.dtype.is_float():
+            for decimals, pattern in ((9, r"\d{7,12}\.\d{7,9}"), (0, r"-?\d{16,30}")):
+                if _any(text, pattern) and (origin := _scaled(text, decimals)[0]) is not None:
+                    return cls(origin=origin, decimals=decimals)
+        first = next(iter(text.cast(pl.Float64, strict=False)), None) or 0
+        units = {"1d": (19000101, 21000101), "1mo": (190001, 210001)}
+        return cls(
+            compact=next((u for u, (low, high) in units.items() if low <= first < high), None)
+        )
+
+    def times(self, cells: Cells) -> list[Times]:
         """The time of each row under each reading."""
         check_filled(cells, "time")
-        if cells.values.dtype.is_temporal():
-            if not self.readings:
-                cells.refuse(cells.values.is_not_null(), _UNLIKE, ISO_REMEDY)
-            return [_microseconds(cells.values)] * len(self.readings)
         if self.readings:
-            return list(dated(cells, self.readings).values())
-        if self.origin and not (whole := _whole_numbers(cells.values)).has_nulls():
-            return [(whole - pl.Series([self.origin], dtype=pl.Int128)).cast(pl.Float64).to_numpy()]
-        numbers = as_numbers(cells, "time") - self.origin
+            return [self._ticks(each) for each in moments_of(cells.values, self.readings).values()]
+        if cells.values.dtype.is_temporal():
+            cells.refuse(cells.values.is_not_null(), _UNLIKE, FORMAT_REMEDY)
+        if self.origin is not None:
+            exact = _scaled(cells.values, self.decimals) - pl.Series([self.origin], dtype=pl.Int128)
+            ticks = exact.cast(pl.Int64, strict=False)
+            cells.check(ticks.is_null(), _UNLIKE, "Correct it.")
+            return [ticks.to_numpy()]
+        numbers = as_numbers(cells, "time")
         return [numbers, _on_calendar(numbers, self.compact)] if self.compact else [numbers]
 
-
-def first_clock(cells: Cells) -> Clock:
-    """The clock that a log's first rows suggest, before dates have narrowed its readings."""
-    if cells.values.dtype.is_temporal():
-        return Clock(READINGS)
-    if np.isnan(numbers_in(cells)).mean() > 0.5:
-        return Clock(READINGS)
-    first = _whole_numbers(cells.values)[0] or 0
-    if abs(first) > 2**53:
-        return Clock(origin=first)
-    units = {"1d": range(19000101, 21000101), "1mo": range(190001, 210001)}
-    return Clock(compact=next((unit for unit in units if first in units[unit]), None))
+    def _ticks(self, moments: Moments) -> Times:
+        if self.origin is None:
+            return moments.micro
+        return (moments.micro - self.origin).astype(np.int64) * 1000 + moments.nano
 
 
-def dated(cells: Cells, readings: tuple[str, ...]) -> dict[str, Floats]:
-    """The times under each of the readings that fits every cell."""
-    text = cells.values.cast(pl.String)
-    distinct = text.unique()
-    which = text.cast(pl.Enum(distinct)).to_physical().to_numpy()
-    parts = _clock_last(distinct).str.extract_groups(_CLOCK).struct.unnest()
-    of_day = parts.select(_time_of_day()).to_series().to_numpy()
-    times = {order: (_days(parts["date"], order) * _DAY + of_day)[which] for order in readings}
-    fitting = {order: time for order, time in times.items() if not np.isnan(time).any()}
-    if not fitting:
-        faulty = min((np.isnan(time) for time in times.values()), key=np.count_nonzero)
-        cells.refuse(pl.Series(faulty), _UNLIKE, ISO_REMEDY)
-    return fitting
-
-
-def readings_of(cells: Cells) -> dict[str, bool]:
-    """The readings that fit every cell, and for each whether any date here needed one."""
-    check_filled(cells, "time")
-    if cells.values.dtype.is_temporal():
-        return dict.fromkeys(READINGS, False)
-    times = dated(cells, READINGS)
-    same = all(np.array_equal(time, times.get(READINGS[0], ())) for time in times.values())
-    return dict.fromkeys(times, not same or len(times) < len(READINGS))
+def _scaled(values: pl.Series, decimals: int) -> pl.Series:
+    return values.cast(pl.Decimal(38, decimals), strict=False).to_physical()
 
 
 def _on_calendar(numbers: Floats, unit: str) -> Floats:
@@ -103,65 +228,3 @@ def _on_calendar(numbers: Floats, unit: str) -> Floats:
     skipped = spelled - np.arange(len(spelled))
     evened: Floats = numbers - np.interp(numbers, spelled, skipped)
     return evened
-
-
-def _whole_numbers(values: pl.Series) -> pl.Series:
-    return values.cast(pl.Int128, strict=False)
-
-
-def _microseconds(values: pl.Series) -> Floats:
-    if values.dtype == pl.Time:
-        values = values.cast(pl.Duration("us"))
-    whole = values.dt.total_microseconds() if values.dtype == pl.Duration else values.dt.epoch("us")
-    return whole.cast(pl.Float64).to_numpy()
-
-
-def _clock_last(text: pl.Series) -> pl.Series:
-    """Respell 20240131T143000 and `Wed Jan 31 14:30:00 2024` as a date and then a time of day."""
-    text = text.str.replace(r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)", "$1-$2-$3 $4:$5:$6")
-    return text.str.replace(r" (\d\d:\d\d:\d\d) (\d{4})$", " $2 $1")
-
-
-def _time_of_day() -> pl.Expr:
-    """Microseconds from midnight, in UTC where the text has an offset."""
-
-    def number(name: str) -> pl.Expr:
-        return pl.col(name).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
-
-    half = pl.col("half").str.to_lowercase()
-    hour = pl.coalesce(number("hour") % 12 + 12 * (half == "p"), number("hour"))
-    zone = (60 * number("zone") + number("zone_minute")) * (1 - 2 * pl.col("sign").eq_missing("-"))
-    return (60e6 * (60 * hour + number("minute") - zone) + 1e6 * number("second")).round()
-
-
-def _days(dates: pl.Series, reading: str) -> Floats:
-    days = {text: _day(text.lower(), reading) for text in dates.drop_nulls().unique()}
-    return dates.replace_strict(days, default=None, return_dtype=pl.Float64).to_numpy()
-
-
-@lru_cache(maxsize=1 << 17)
-def _day(text: str, reading: str) -> float | None:
-    """Days from 1970; 0 for no date, beside a bare time of day; None for what is not a date."""
-    if not text:
-        return 0
-    words, spellings = _words(_WEEKDAY.sub("", text), reading)
-    for spelling in spellings:
-        with suppress(ValueError):
-            return float((datetime.strptime(words, spelling) - datetime(1970, 1, 1)).days)
-    return None
-
-
-def _words(text: str, reading: str) -> tuple[str, tuple[str, ...]]:
-    """A date with single spaces between its parts, and the spellings that it may have."""
-    if numbers := _THREE_NUMBERS.fullmatch(text):
-        first, mark, second, third = numbers.groups()
-        spelling = " ".join(f"%{part}" for part in reading)
-        spelling = spelling.replace("y", "Y") if len(third) == 4 else spelling
-        possible = reading != "ymd" or (mark == "-" and len(third) == 2)
-        return f"{first} {second} {third}", (spelling,) if possible else ()
-    if quarter := re.fullmatch(r"(\d{4})\W?q([1-4])|q([1-4])\W?(\d{4})", text):
-        return f"{quarter[1] or quarter[4]} {3 * int(quarter[2] or quarter[3]) - 2}", ("%Y %m",)
-    if week := re.fullmatch(r"(\d{4})\W?w(\d\d?)", text):
-        return f"{week[1]} {week[2]} 1", ("%G %V %u",)
-    text = re.sub(r"(?<=\d)(?:st|nd|rd|th)\b", "", text)
-    return re.sub(r"\W+", " ", re.sub(r"([a-z]{3})[a-z]+", r"\1", text)).strip(), _SPELLINGS

@@ -85,8 +85,8 @@ class Arguments:
             )
         if self.gamma == 0:
             return _standing_alone(rows)
-        if rows.undeclared_ends:
-            raise InputError(_UNDECLARED_ENDS)
+        if rows.unordered or rows.undeclared_ends:
+            raise InputError(rows.unordered or _UNDECLARED_ENDS)
         return rows
 
     def trial(self, rows: EncodedLog, split: Split, executor: Executor | None) -> Trial:

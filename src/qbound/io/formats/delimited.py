@@ -34,7 +34,7 @@ def open_delimited(file: TextFile, expected: Sequence[str]) -> Table:
     separator = max(headers, key=lambda mark: headers[mark].merit)
     header = headers[separator]
     names = unprotected(pl.Series(header.names, dtype=pl.String)).to_list()
-    origin = replace(file.origin, semicolons=separator == ";")
+    origin = replace(file.origin, separator=separator)
     return DelimitedTable(file, origin, names, separator, header.row + 1)
 
 
@@ -47,9 +47,10 @@ class DelimitedTable:
     names: Sequence[str]
     separator: str
     header_rows: int
+    in_memory = False
 
     @property
-    def unread(self) -> int:
+    def height(self) -> int:
         return self.file.likely_rows
 
     def split(self) -> Sequence[Table]:

@@ -32,7 +32,7 @@ def open_workbook(path: Path, name: str, sheet: str | None, expected: Sequence[s
         _exact(cells, number).slice(header.row + 1).alias(title)
         for title, cells, number in zip(header.names, text, numbers, strict=False)
     ]
-    origin = Origin(name if len(headers) == 1 else f"{name}, sheet '{sheet}'")
+    origin = Origin(name if len(headers) == 1 else f"{name}, sheet '{sheet}'", untyped=True)
     return HeldTable.of(origin, columns, first_row=header.row + 2)
 
 

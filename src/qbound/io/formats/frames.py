@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from qbound.core.scalars import series_of
+from qbound.io.formats import table
 from qbound.io.formats.table import Batch, HeldTable, Origin, Table
 
 FRAME = Origin("the frame", from_zero=True)
@@ -26,7 +27,9 @@ def open_frame(frame: Any, origin: Origin = FRAME) -> Table:
         return HeldTable.of(origin, frame.lazy().collect().get_columns())
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = frame.reset_index(levels) if levels else frame
-    return _PandasTable(origin, [str(name) for name in frame.columns], frame)
+    categorical = frozenset(str(name) for name, kind in frame.dtypes.items() if kind == "category")
+    names = [str(name) for name in frame.columns]
+    return _PandasTable(replace(origin, categorical=categorical), names, frame.copy(deep=False))
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,15 +39,21 @@ class _PandasTable:
     origin: Origin
     names: Sequence[str]
     frame: Any
-    unread: int = 0
+    in_memory = True
+
+    @property
+    def height(self) -> int:
+        return len(self.frame)
 
     def split(self) -> Sequence[Table]:
         return [self]
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
-        columns = [_from_pandas(self.names[i], self.frame.iloc[:, i]) for i in positions]
-        for batch in HeldTable.of(self.origin, columns).held:
-            yield replace(batch, columns=dict(zip(positions, batch.columns.values(), strict=True)))
+        size = table.rows_within(table.BATCH_ROWS, len(positions))
+        for start in range(0, self.height, size):
+            some = self.frame.iloc[start : start + size]
+            columns = {i: _from_pandas(self.names[i], some.iloc[:, i]) for i in positions}
+            yield Batch(self.origin, start + np.arange(len(some)), columns)
 
 
 def _from_pandas(name: str, column: Any) -> pl.Series:

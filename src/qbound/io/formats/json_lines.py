@@ -10,7 +10,7 @@ import numpy as np
 
 from qbound.core.errors import InputError
 from qbound.core.scalars import series_of
-from qbound.io.formats.table import Batch, Origin, Table
+from qbound.io.formats.table import Batch, Origin, Table, rows_within
 from qbound.io.formats.text import TextFile
 
 BATCH_LINES = 1 << 17
@@ -32,9 +32,10 @@ class JsonLinesTable:
     file: TextFile
     origin: Origin
     names: Sequence[str]
+    in_memory = False
 
     @property
-    def unread(self) -> int:
+    def height(self) -> int:
         return self.file.likely_rows
 
     def split(self) -> Sequence[Table]:
@@ -43,7 +44,7 @@ class JsonLinesTable:
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
         keys = [self.names[i] for i in positions]
         lines = ((row, *map(record.get, keys)) for row, record in _records(self.file))
-        while some := list(islice(lines, BATCH_LINES)):
+        while some := list(islice(lines, rows_within(BATCH_LINES, 8 * len(keys)))):
             rows, *values = zip(*some, strict=True)
             columns = dict(zip(positions, map(series_of, keys, values), strict=True))
             yield Batch(self.origin, np.array(rows), columns)

@@ -23,25 +23,29 @@ def open_parquet(path: Path, name: str) -> Table:
 
 @dataclass(frozen=True)
 class ParquetTable:
-    """`unread` rows of a file, from row `first`."""
+    """`height` rows of a file, from row `first`."""
 
     path: Path
     origin: Origin
     names: Sequence[str]
     first: int
-    unread: int
+    height: int
+    in_memory = False
 
     def split(self) -> Sequence["ParquetTable"]:
-        stop = self.first + self.unread
+        return self._pieces(table.BATCH_ROWS)
+
+    def _pieces(self, rows: int) -> list["ParquetTable"]:
+        stop = self.first + self.height
         return [
-            replace(self, first=first, unread=min(table.BATCH_ROWS, stop - first))
-            for first in range(self.first, stop, table.BATCH_ROWS)
+            replace(self, first=first, height=min(rows, stop - first))
+            for first in range(self.first, stop, rows)
         ]
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
-        for piece in self.split():
+        for piece in self._pieces(table.rows_within(table.BATCH_ROWS, len(positions))):
             with _scanning(self.path, self.origin) as scan:
-                frame = scan.select(pl.nth(positions)).slice(piece.first, piece.unread).collect()
+                frame = scan.select(pl.nth(positions)).slice(piece.first, piece.height).collect()
             rows = np.arange(piece.first, piece.first + frame.height)
             yield Batch(self.origin, rows, dict(zip(positions, frame.get_columns(), strict=True)))
 

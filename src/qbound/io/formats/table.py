@@ -13,7 +13,13 @@ from qbound.core.errors import InputError
 from qbound.core.text import plural, printable, shorten
 
 BATCH_ROWS = 1 << 20
+BATCH_CELLS = 1 << 23  # so a batch of many columns has fewer rows
 HEAD_ROWS = 200  # how far down a header is looked for
+
+
+def rows_within(most: int, columns: int) -> int:
+    """How many rows of so many columns to hold at once."""
+    return max(min(most, BATCH_CELLS // max(columns, 1)), 1)
 
 
 @dataclass(frozen=True)
@@ -22,7 +28,9 @@ class Origin:
 
     name: str
     from_zero: bool = False  # rows count as in Python, and not as a spreadsheet shows them
-    semicolons: bool = False  # so its numbers are likely to have decimal commas
+    untyped: bool = False  # its numbers come as text
+    separator: str = ""  # that of a delimited file, which hints at its decimal mark
+    categorical: frozenset[str] = frozenset()  # columns whose type says that they are labels
 
     def __str__(self) -> str:
         return printable(self.name)
@@ -39,24 +47,37 @@ class Cells:
     origin: Origin
     rows: Ints
     values: pl.Series
+    mark: str | None = ""  # the decimal marks in the rest of the column; None if not yet sought
 
     def head(self, count: int) -> "Cells":
         """The first few."""
-        return Cells(self.origin, self.rows[:count], self.values.head(count))
+        return replace(self, rows=self.rows[:count], values=self.values.head(count))
 
     def where(self, keep: Mask) -> "Cells":
         """Some of them."""
-        return Cells(self.origin, self.rows[keep], self.values.filter(keep))
+        return replace(self, rows=self.rows[keep], values=self.values.filter(keep))
 
-    def refuse(self, faulty: pl.Series, problem: str, remedy: str) -> NoReturn:
-        """Raise the error for the first faulty cell. `{}` in `problem` stands for its value."""
+    def filled(self) -> "Cells":
+        """Those that are not null."""
+        return self.where(self.values.is_not_null().to_numpy()) if self.values.has_nulls() else self
+
+    def tidy(self) -> "Cells":
+        """With categories as text, no stray spaces, and null for every kind of empty cell."""
+        return replace(self, values=_plain(self.values))
+
+    def named(self, faulty: pl.Series, problem: str = "is '{}'") -> str:
+        """The first faulty cell, and its problem, in which `{}` stands for its value."""
         first, *rest = faulty.arg_true().head(1000)
         value = shorten(str(self.values[first]))
         others = f" (as in at least {plural(len(rest), 'more row')})" if rest else ""
-        raise InputError(
+        return (
             f"{self.origin.at(self.rows[first])}: '{shorten(self.values.name)}' "
-            f"{problem.format(value)}{others}. {remedy}"
+            f"{problem.format(value)}{others}"
         )
+
+    def refuse(self, faulty: pl.Series, problem: str, remedy: str) -> NoReturn:
+        """Raise the error for the first faulty cell."""
+        raise InputError(f"{self.named(faulty, problem)}. {remedy}")
 
     def check(self, faulty: pl.Series, problem: str, remedy: str) -> None:
         """Refuse the first faulty cell, if there is one."""
@@ -100,8 +121,12 @@ class Table(Protocol):
         """Its header, in which a name may be empty or repeated."""
 
     @property
-    def unread(self) -> int:
-        """Roughly how many of its rows are not in memory."""
+    def in_memory(self) -> bool:
+        """Whether its rows are."""
+
+    @property
+    def height(self) -> int:
+        """Roughly how many rows it has."""
 
     def split(self) -> Sequence["Table"]:
         """Consecutive pieces that can be read side by side."""
@@ -117,7 +142,7 @@ class HeldTable:
     origin: Origin
     names: Sequence[str]
     held: Sequence[Batch]
-    unread: int = 0
+    in_memory = True
 
     @classmethod
     def of(cls, origin: Origin, columns: Sequence[pl.Series], first_row: int = 0) -> "HeldTable":
@@ -133,12 +158,19 @@ class HeldTable:
         ]
         return cls(origin, [values.name for values in columns], batches)
 
+    @property
+    def height(self) -> int:
+        return sum(map(len, self.held))
+
     def split(self) -> Sequence[Table]:
         return [replace(self, held=[batch]) for batch in self.held]
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        size = rows_within(BATCH_ROWS, len(positions))
         for batch in self.held:
-            yield replace(batch, columns={i: batch.columns[i] for i in positions})
+            for start in range(0, max(len(batch), 1), size):
+                columns = {i: batch.columns[i].slice(start, size) for i in positions}
+                yield Batch(batch.origin, batch.rows[start : start + size], columns)
 
 
 def _plain(values: pl.Series) -> pl.Series:

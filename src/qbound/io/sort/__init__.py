@@ -10,7 +10,7 @@
 carries are moved without being known. Other folders use only the names below.
 """
 
-from qbound.io.sort.pieces import Piece, RoleBatch
+from qbound.io.sort.pieces import Layout, Piece, RoleBatch, pieces_of, read_each
 from qbound.io.sort.pipeline import sort_log
 
-__all__ = ["Piece", "RoleBatch", "sort_log"]
+__all__ = ["Layout", "Piece", "RoleBatch", "pieces_of", "read_each", "sort_log"]

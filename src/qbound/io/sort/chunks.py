@@ -1,6 +1,6 @@
 """Cutting segments into chunks, at places that depend on the rows alone and not on their files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from qbound.core.arrays import Floats, Ints
+from qbound.core.arrays import Ints
 from qbound.core.hashing import hashed
 from qbound.core.log import Chunk, HeldPart, Part
 from qbound.core.pairs import CENSORED, END
-from qbound.io.sort.pieces import AHEAD, OWN
+from qbound.io.formats.table import rows_within
 from qbound.io.sort.segments import Segment
 from qbound.io.sort.spill import Arrays, Spilled, SpillStore
 
@@ -21,11 +21,11 @@ CHUNK_ROWS = 1 << 20
 
 
 def cut_into_parts(
-    segments: Sequence[Segment], new_codes: Ints | None, store: SpillStore
+    segments: Sequence[Segment], carried: Sequence[str], new_codes: Ints | None, store: SpillStore
 ) -> tuple[Part, ...]:
-    """A chunk every CHUNK_ROWS rows, moved back to its episode's start unless that is too far."""
-    log = _Layout(segments)
-    cuts = [log.cut_near(row) for row in range(0, log.offsets[-1], CHUNK_ROWS)]
+    """A chunk every so many rows, moved back to its episode's start unless that is too far."""
+    log, size = _EndToEnd(segments), rows_within(CHUNK_ROWS, len(carried))
+    cuts = [log.cut_near(row, size) for row in range(0, log.offsets[-1], size)]
     successors = (
         None if new_codes is None else np.append(new_codes, [CENSORED, END]).astype(np.int32)
     )
@@ -34,6 +34,7 @@ def cut_into_parts(
             log.spans(start, stop),
             start,
             *log.episode_at(start),
+            carried,
             log.carried_at(stop),
             successors,
             store,
@@ -43,8 +44,8 @@ def cut_into_parts(
     return tuple(parts if store.folder else (HeldPart(part()) for part in parts))
 
 
-class _Layout:
-    """The segments end to end."""
+class _EndToEnd:
+    """The segments as one log."""
 
     def __init__(self, segments: Sequence[Segment]) -> None:
         self.segments = segments
@@ -63,15 +64,16 @@ class _Layout:
         start = self.offsets[i] + stops[ended - 1] if ended else self.starts[i]
         return self.episodes[i] + ended, int(row - start)
 
-    def carried_at(self, row: int) -> dict[str, float]:
-        """The carried columns of one row, if the log has it."""
-        for spilled, start, _ in self.spans(row, row + 1):
-            return {name: float(each[start]) for name, each in _carried(spilled.get(), OWN).items()}
-        return {}
+    def carried_at(self, row: int) -> list[float]:
+        """The carried columns of a row, if the log has it and its episode began before it."""
+        if row == self.offsets[-1] or not self.episode_at(row)[1]:
+            return []
+        ((spilled, start, _),) = self.spans(row, row + 1)
+        return [float(value) for value in spilled.get()["carried"][start]]
 
-    def cut_near(self, row: int) -> int:
+    def cut_near(self, row: int, size: int) -> int:
         step = self.episode_at(row)[1]
-        return row - step if step < CHUNK_ROWS else row
+        return row - step if step < size else row
 
     def spans(self, start: int, stop: int) -> list[tuple[Spilled, int, int]]:
         """The part of each segment that lies in a range of rows."""
@@ -90,7 +92,8 @@ class _Gathered:
     first_row: int
     first_episode: int
     first_step: int
-    beyond: Mapping[str, float]
+    carried: Sequence[str]
+    beyond: Sequence[float]
     successors: Ints | None  # the final code of each successor, where they have changed
     store: SpillStore  # held so that its folder outlives the log's other references
 
@@ -99,7 +102,7 @@ class _Gathered:
         for i, (spilled, start, stop) in enumerate(self.spans, 1):
             slices.append(_slice(spilled.get(), start, stop, rows, last=i == len(self.spans)))
             rows += stop - start
-        arrays = {name: np.concatenate([some[name] for some in slices]) for name in slices[0]}
+        arrays = {name: _joined([some[name] for some in slices]) for name in slices[0]}
         successor, stops = arrays["successor"], arrays["stops"]
         if (episode := arrays.get("episode")) is None:
             episode = hashed(pl.Series(self.first_episode + np.arange(len(stops))))
@@ -112,14 +115,16 @@ class _Gathered:
             unit=arrays.get("unit", episode),
             first_row=self.first_row,
             first_step=self.first_step,
-            columns=_carried(arrays, OWN),
-            stated=_carried(arrays, AHEAD),
-            beyond=self.beyond,
+            columns=dict(zip(self.carried, arrays["carried"].T, strict=True)),
+            stated=dict(zip(self.carried, arrays["stated"].T, strict=False)),
+            beyond=dict(zip(self.carried, self.beyond, strict=False)),
         )
 
 
-def _carried(arrays: Arrays, prefix: str) -> dict[str, Floats]:
-    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
+def _joined(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """End to end, and with each column of a table in one piece."""
+    joined = np.empty((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype, order="F")
+    return np.concatenate(parts, out=joined)
 
 
 def _slice(

@@ -1,21 +1,20 @@
 """A log's tables as pieces of work, and what is known of the log before its rows are coded."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
+from itertools import chain
 from typing import TypeVar
 
-from qbound.core.errors import InputError
 from qbound.core.log import Column
 from qbound.core.parallel import run_each
 from qbound.core.progress import announce, tracked
+from qbound.io.carried import ColumnReader
 from qbound.io.cells import check_spaces
-from qbound.io.columns import Roles
+from qbound.io.columns import KEYWORDS, Roles
 from qbound.io.formats.table import Batch, Cells, HeldTable, Origin, Table
-from qbound.io.times import ISO_REMEDY, READINGS, Clock, first_clock, readings_of
-
-OWN, AHEAD = "own ", "ahead "  # before a carried column's name: its array, and that of next_state
+from qbound.io.times import Clock, DateScan, is_count, likely_readings
 
 Out = TypeVar("Out")
 
@@ -29,15 +28,16 @@ class Piece:
     table: Table
     roles: Roles
     number: int  # of its table among the log's
+    marks: Mapping[int, str] | None = None  # the decimal marks in each column, once they are sought
 
     def batches(self, *roles: str) -> Iterator["RoleBatch"]:
         """The rows that are not empty, in the columns of these roles, or of all."""
         for batch in self.read(*roles):
             if "state" in (roles or self.roles):
-                for position in self.roles["state"]:
+                for position in self.roles.get("state", ()):
                     check_spaces(batch[position])
             if len(tidy := batch.tidy()):
-                yield RoleBatch(tidy, self.roles)
+                yield RoleBatch(tidy, self.roles, self.marks)
 
     def split(self) -> list["Piece"]:
         """Consecutive pieces that can be read side by side."""
@@ -58,7 +58,7 @@ class Piece:
 
     def names(self, role: str) -> list[str]:
         """The user's names for the columns of a role."""
-        return [self.table.names[i] for i in self.roles[role]]
+        return [self.table.names[i] for i in self.roles.get(role, ())]
 
     def unused_names(self) -> list[str]:
         """Those of the columns that have no role."""
@@ -72,16 +72,33 @@ class RoleBatch:
 
     batch: Batch
     roles: Roles
+    marks: Mapping[int, str] | None
 
     def __contains__(self, role: str) -> bool:
         return role in self.roles
 
     def __getitem__(self, role: str) -> Cells:
-        return self.all(role)[0]
+        return self.at(role, 0)
+
+    def at(self, role: str, place: int) -> Cells:
+        """One of a role's columns."""
+        position = self.roles[role][place]
+        mark = None if self.marks is None else self.marks.get(position, "")
+        return replace(self.batch[position], mark=mark)
 
     def all(self, role: str) -> list[Cells]:
         """Each column of a role that may have several."""
-        return [self.batch[i] for i in self.roles[role]]
+        return [self.at(role, place) for place in range(len(self.roles.get(role, ())))]
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """What the sort is told of a log, beside its tables."""
+
+    measured: Collection[str]  # the state columns to carry as numbers
+    readers: Sequence[ColumnReader]  # of the other carried columns
+    time_format: str | None
+    ends: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,43 +110,58 @@ class Plan:
     state_names: Sequence[str]
     action_name: str
     unused_names: Sequence[str]
-    columns: Sequence[Column]  # those that the rows carry
+    measured: Sequence[str]  # the state columns that are carried as numbers
+    readers: Sequence[tuple[ColumnReader, int]]  # each with its place among its role's columns
     clock: Clock
     ends: str | None
 
     @classmethod
-    def of(
-        cls,
-        tables: Sequence[Piece],
-        pieces: Sequence[Piece],
-        measured: Collection[str],
-        ends: str | None,
-        executor: Executor | None,
-    ) -> "Plan":
-        """The plan for tables in these pieces, whose `measured` state columns are numbers."""
-        first = tables[0]
-        states = first.names("state")
+    def of(cls, tables: Sequence[Piece], layout: Layout, executor: Executor | None) -> "Plan":
+        """The plan for a log of these tables."""
+        first, states = tables[0], tables[0].names("state")
+        places = (first.names(KEYWORDS[r.column.role]).index(r.column.name) for r in layout.readers)
         return cls(
             origins=[piece.table.origin for piece in tables],
             roles=frozenset(first.roles),
             state_names=states,
             action_name=first.names("action")[0],
             unused_names=first.unused_names(),
-            columns=[Column(name, "state", "number") for name in states if name in measured],
-            clock=learn_clock(pieces, executor),
-            ends=ends,
+            measured=[name for name in states if name in layout.measured],
+            readers=list(zip(layout.readers, places, strict=True)),
+            clock=_learn_clock(pieces_of(tables), layout.time_format, executor),
+            ends=layout.ends,
         )
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """Those that the rows carry."""
+        states = (Column(name, "state", "number") for name in self.measured)
+        return *states, *(reader.column for reader, _ in self.readers)
+
+    @property
+    def carried(self) -> list[str]:
+        """The names of the columns of the rows' carried array. The measured ones come first."""
+        return list(dict.fromkeys(column.name for column in self.columns))
 
     @property
     def label_names(self) -> list[str]:
         """The state columns that are labels, and so are not carried."""
-        carried = {column.name for column in self.columns}
-        return [name for name in self.state_names if name not in carried]
+        return [name for name in self.state_names if name not in self.measured]
+
+    @property
+    def may_tie(self) -> bool:
+        """Whether rows may share a time: a table of raw cases need not be a history at all."""
+        return bool(self.readers) and "episode" not in self.roles
 
     def at(self, place: int) -> str:
         """A row as a message names it."""
         table, row = divmod(int(place), 1 << ROW_BITS)
         return self.origins[table].at(row)
+
+
+def pieces_of(tables: Sequence[Piece]) -> Sequence[Piece]:
+    """The tables in pieces that can be read side by side."""
+    return [piece for table in tables for piece in table.split()] or tables
 
 
 def read_each(
@@ -150,7 +182,7 @@ def read_each(
 
 
 def _batch_by_batch(stage: str, pieces: Sequence[Piece], roles: Sequence[str]) -> Iterator[Piece]:
-    done, expected = 0, sum(piece.table.unread for piece in pieces)
+    done, expected = 0, sum(piece.table.height for piece in pieces)
     for piece in pieces:
         for batch in piece.read(*roles):
             announce(stage, done, max(expected, done + len(batch)))
@@ -159,27 +191,23 @@ def _batch_by_batch(stage: str, pieces: Sequence[Piece], roles: Sequence[str]) -
     announce(stage, done, done)
 
 
-def learn_clock(pieces: Sequence[Piece], executor: Executor | None) -> Clock:
+def _learn_clock(
+    pieces: Sequence[Piece], time_format: str | None, executor: Executor | None
+) -> Clock:
     """Whether times are numbers or dates, and which readings fit every date."""
-    if "time" not in pieces[0].roles:
+    timed = [piece for piece in pieces if "time" in piece.roles]
+    first = next((batch["time"] for piece in timed for batch in piece.batches("time")), None)
+    if first is None:
         return Clock()
-    first = next((batch["time"] for piece in pieces for batch in piece.batches("time")), None)
-    clock = Clock() if first is None else first_clock(first.head(1000))
-    if not clock.readings:
-        return clock
-    readings = reduce(_common, read_each("Reading dates", _readings, pieces, executor, "time"))
-    if not readings:
-        raise InputError(
-            f"Some dates in '{pieces[0].names('time')[0]}' have the day first, and some the month. "
-            + ISO_REMEDY
-        )
-    return Clock(tuple(readings) if any(readings.values()) else READINGS[:1])
+    if readings := likely_readings(first, time_format, "time"):
+        found = read_each("Reading dates", partial(_scans, readings), pieces, executor, "time")
+        scan = reduce(DateScan.merged, chain.from_iterable(found))
+        if scan.readings():
+            return Clock.of_dates(scan)
+        if time_format in readings or not is_count(first):
+            raise scan.refusal(first.values.name)
+    return Clock.of_numbers(first)
 
 
-def _readings(piece: Piece) -> dict[str, bool]:
-    found = (readings_of(batch["time"]) for batch in piece.batches("time"))
-    return reduce(_common, found, dict.fromkeys(READINGS, False))
-
-
-def _common(first: dict[str, bool], second: dict[str, bool]) -> dict[str, bool]:
-    return {reading: first[reading] or second[reading] for reading in first if reading in second}
+def _scans(readings: tuple[str, ...], piece: Piece) -> list[DateScan]:
+    return [DateScan.of(batch["time"], readings) for batch in piece.batches("time")]

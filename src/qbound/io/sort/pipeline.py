@@ -1,6 +1,6 @@
 """The steps from a log's tables to its coded rows, and the warnings on what they find."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from functools import partial
 
@@ -14,14 +14,16 @@ from qbound.core.pairs import Pairs
 from qbound.core.parallel import run_each
 from qbound.core.progress import tracked
 from qbound.core.text import listing, plural, shorten
+from qbound.io.cells import EMPTY_MARKS
 from qbound.io.sort.chunks import cut_into_parts
-from qbound.io.sort.pieces import Piece, Plan, read_each
+from qbound.io.sort.pieces import Layout, Piece, Plan, pieces_of, read_each
 from qbound.io.sort.runs import SortedRun, make_runs
 from qbound.io.sort.segments import STEP_SHIFT, Segment, Totals, fences, make_segment
 from qbound.io.sort.spill import SpillStore
-from qbound.io.sort.vocabulary import EMPTY_MARKS, Codes, LabelSet, Vocabulary
+from qbound.io.sort.vocabulary import Codes, LabelSet, Vocabulary
 from qbound.states.encoder import Grid
 
+_PARTING = ("episode", "next_state", "terminated", "truncated", "cluster")
 _GAP = 1.4  # times the usual step: well past a long month, and short of one missed step
 _MANY_VALUES = 50
 _ROWS_A_VALUE = 3  # with fewer, labels hardly repeat
@@ -29,18 +31,13 @@ _ROWS_A_DECIMAL = 30
 
 
 def sort_log(
-    tables: Sequence[Piece],
-    measured: Collection[str],
-    ends: str | None,
-    on_disk: bool,
-    executor: Executor | None,
+    tables: Sequence[Piece], layout: Layout, on_disk: bool, executor: Executor | None
 ) -> EncodedLog:
-    """Check, sort and code every row. The `measured` state columns are carried as numbers."""
-    pieces = [piece for table in tables for piece in table.split()] or tables
-    plan = Plan.of(tables, pieces, measured, ends, executor)
+    """Check, sort and code every row."""
+    plan = Plan.of(tables, layout, executor)
     store = SpillStore(on_disk)
     try:
-        return _sorted(pieces, plan, store, executor)
+        return _sorted(pieces_of(tables), plan, store, executor)
     except BaseException:
         store.clear()
         raise
@@ -57,9 +54,9 @@ def _sorted(
     declared = plan.ends is not None or "terminated" in plan.roles
     return EncodedLog(
         pairs=pairs,
-        parts=cut_into_parts(segments, new_codes, store),
+        parts=cut_into_parts(segments, plan.carried, new_codes, store),
         held=store.folder is None,
-        columns=tuple(plan.columns),
+        columns=plan.columns,
         labels=pairs.states if plan.label_names else None,
         encoder=Grid(tuple(plan.label_names)),
         rows=rows,
@@ -71,6 +68,7 @@ def _sorted(
         breaks=0 if labelled or plan.ends == "terminal" else totals.unflagged,
         undeclared_ends=totals.unflagged > 0 and not declared,
         warnings=_caveats(pairs, totals, rows, plan),
+        unordered=totals.tie,
     )
 
 
@@ -94,7 +92,7 @@ def _segments(
     store: SpillStore,
     executor: Executor | None,
 ) -> tuple[list[Segment], Totals]:
-    spans = fences(runs)
+    spans = fences(runs, len(plan.carried))
     task = partial(make_segment, plan, codes, store, [run.spilled for run in runs])
     segments: list[Segment] = []
     total = None
@@ -110,13 +108,15 @@ def _segments(
 def _caveats(pairs: Pairs, totals: Totals, rows: int, plan: Plan) -> tuple[Caveat, ...]:
     """The warnings on a log. None depends on the order of its rows or on its files."""
     states = [_texts(column) for column in pairs.states.frame]
-    labels = [*states, _texts(pairs.actions.frame.to_series())]
+    categories = [pl.Series(column.name, column.categories, pl.String) for column in plan.columns]
+    labels = [*states, _texts(pairs.actions.frame.to_series()), *filter(len, categories)]
     return (
+        *(caveat for reader, _ in plan.readers for caveat in reader.warnings),
         *(caveat for column in labels for caveat in _letter_case(column)),
         *(caveat for column in labels for caveat in _empty_marks(column)),
         *(caveat for column in states for caveat in _too_fine(column, rows)),
         *_one_trajectory(plan),
-        *_gaps(totals.steps),
+        *(() if totals.tie else _gaps(totals.steps)),
         *_mismatches(totals.mismatches),
     )
 
@@ -164,7 +164,7 @@ def _too_fine(labels: pl.Series, rows: int) -> Iterator[Caveat]:
 
 def _one_trajectory(plan: Plan) -> Iterator[Caveat]:
     """Where nothing can part the rows, but an unused column might."""
-    if plan.unused_names and plan.roles <= {"time", "state", "action", "reward"}:
+    if plan.unused_names and plan.roles.isdisjoint(_PARTING):
         names = listing([f"'{shorten(name)}'" for name in plan.unused_names])
         yield Caveat(
             "one-trajectory",

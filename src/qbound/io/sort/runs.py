@@ -1,5 +1,6 @@
 """Each batch of a log as a run: its rows checked, hashed and sorted by episode and time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +12,11 @@ from qbound.core.arrays import Floats, Ints, Keys
 from qbound.core.compiled import kernel
 from qbound.core.hashing import combined, hashed
 from qbound.io.cells import as_flags, as_labels, as_numbers, numbers_in
-from qbound.io.formats.table import Cells
-from qbound.io.sort.pieces import AHEAD, OWN, ROW_BITS, Piece, Plan, RoleBatch
+from qbound.io.columns import KEYWORDS
+from qbound.io.sort.pieces import ROW_BITS, Piece, Plan, RoleBatch
 from qbound.io.sort.spill import Spilled, SpillStore
 from qbound.io.sort.vocabulary import LabelSet, distinct
+from qbound.io.times import Times
 
 ANY_STATE = "all"  # the label of the one state of a log that has no column of labels
 _ONE = pl.Enum([ANY_STATE])
@@ -34,7 +36,7 @@ class SortedRun:
     spilled: Spilled
     rows: int
     key: Keys
-    time: Floats
+    time: Times
 
 
 def make_runs(plan: Plan, store: SpillStore, piece: Piece) -> tuple[list[SortedRun], LabelSet]:
@@ -74,12 +76,15 @@ def _order(batch: RoleBatch, plan: Plan, table: int) -> Columns:
 
 def _labels(batch: RoleBatch, plan: Plan) -> tuple[Columns, LabelSet]:
     """Each row's `pair` and `next` state as hashes, its carried columns, and its `flags`."""
-    states, measured = _states(batch.all("state"), plan, optional=False)
+    states, measured = _states(batch, "state", plan)
     actions = [as_labels(batch["action"], "action")]
     state, action = combined([hashed(part) for part in states]), hashed(actions[0])
     pair = combined([state, action])
     columns: Columns = {"pair": pair, "flags": _flags(batch)}
-    columns |= {OWN + name: values for name, values in measured.items()}
+    for reader, place in plan.readers:
+        cells = batch.at(KEYWORDS[reader.column.role], place)
+        measured[reader.column.name] = reader.floats(cells)
+    columns["carried"] = _side_by_side(list(measured.values()), len(pair))
     pairs = pl.DataFrame({"key": pair, "state": state, "action": action})
     pairs = pairs[first := pairs["key"].arg_unique()]
     seen = LabelSet(
@@ -96,28 +101,26 @@ def _labels(batch: RoleBatch, plan: Plan) -> tuple[Columns, LabelSet]:
 def _add_next(batch: RoleBatch, plan: Plan, columns: Columns) -> pl.DataFrame:
     """Add the next states to `columns`, and return those that follow a row not terminated."""
     cells = batch.all("next_state")
-    states, measured = _states(cells, plan, optional=True)
+    states, measured = _states(batch, "next_state", plan)
     columns["next"] = combined([hashed(part) for part in states])
     for name, numbers in measured.items():
         filled = cells[plan.state_names.index(name)].values.is_not_null().to_numpy()
         columns["flags"] |= GARBLED * (filled & ~np.isfinite(numbers))
-        columns[AHEAD + name] = numbers
+    columns["stated"] = _side_by_side(list(measured.values()), len(batch.batch))
     goes_on = columns["flags"] & TERMINATED == 0
     found = distinct(columns["next"][goes_on], [part.filter(goes_on) for part in states])
     return found.drop_nulls()
 
 
-def _states(
-    columns: list[Cells], plan: Plan, optional: bool
-) -> tuple[list[pl.Series], dict[str, Floats]]:
+def _states(batch: RoleBatch, role: str, plan: Plan) -> tuple[list[pl.Series], dict[str, Floats]]:
     """The state columns that are labels, or one label for all; and those that are numbers."""
-    labels, measured = [], {}
-    for name, cells in zip(plan.state_names, columns, strict=True):
+    labels, measured, optional = [], {}, role == "next_state"
+    for name, cells in zip(plan.state_names, batch.all(role), strict=True):
         if name in plan.label_names:
             labels.append(as_labels(cells, "state", optional))
         else:
             measured[name] = numbers_in(cells) if optional else as_numbers(cells, "binned state")
-    return labels or [pl.repeat(ANY_STATE, len(columns[0].rows), dtype=_ONE, eager=True)], measured
+    return labels or [pl.repeat(ANY_STATE, len(batch.batch), dtype=_ONE, eager=True)], measured
 
 
 def _flags(batch: RoleBatch) -> NDArray[np.uint8]:
@@ -128,11 +131,11 @@ def _flags(batch: RoleBatch) -> NDArray[np.uint8]:
     return flags
 
 
-def _side_by_side(columns: list[Floats], rows: int) -> Floats:
+def _side_by_side(columns: Sequence[Times], rows: int) -> NDArray[Any]:
     return np.column_stack(columns) if columns else np.empty((rows, 0))
 
 
-def order_by(key: Keys, time: Floats) -> Ints:
+def order_by(key: Keys, time: Times) -> Ints:
     """The stable order by `key` and then `time`.
 
     NumPy sorts plain integers with vector instructions, ten times as fast as any sort on two keys.
@@ -151,7 +154,7 @@ def order_by(key: Keys, time: Floats) -> Ints:
 
 @kernel
 def _settle_short_groups(
-    order: Ints, packed: Keys, low: np.uint64, key: Keys, time: Floats
+    order: Ints, packed: Keys, low: np.uint64, key: Keys, time: Times
 ) -> list[tuple[int, int]]:
     """Sort the rows that share their high bits, and return the long groups that still need it."""
     unsettled, start, disordered = [], 0, False

@@ -12,11 +12,12 @@ from qbound.core.arrays import Ints, Mask
 from qbound.core.errors import InputError
 from qbound.core.pairs import CENSORED, END
 from qbound.io.columns import argument
-from qbound.io.sort.pieces import AHEAD, OWN, Plan
+from qbound.io.formats.table import rows_within
+from qbound.io.sort.pieces import Plan
 from qbound.io.sort.runs import GARBLED, TERMINATED, TRUNCATED, SortedRun, order_by
 from qbound.io.sort.spill import Arrays, Spilled, SpillStore
 from qbound.io.sort.vocabulary import Codes
-from qbound.io.times import ISO_REMEDY
+from qbound.io.times import FORMAT_REMEDY
 
 SEGMENT_ROWS = 1 << 20
 STEP_SHIFT = 48  # a time step is counted under its float's leading bits: to within a sixteenth
@@ -48,6 +49,7 @@ class Totals:
     reward_range: tuple[float, float]
     reached: Mask  # for each state, whether it follows a row
     steps: Ints  # for each reading of the times, a histogram of the steps within episodes
+    tie: str | None  # the refusal of the first rows that share a time, where some may
 
     def __add__(self, other: "Totals") -> "Totals":
         rewards = self.reward_range + other.reward_range
@@ -58,15 +60,16 @@ class Totals:
             (min(rewards), max(rewards)),
             self.reached | other.reached,
             self.steps + other.steps,
+            self.tie or other.tie,
         )
 
 
-def fences(runs: Sequence[SortedRun]) -> list[tuple[Fence, Fence]]:
-    """Ranges of sort keys that each hold about SEGMENT_ROWS rows, and never none."""
+def fences(runs: Sequence[SortedRun], columns: int) -> list[tuple[Fence, Fence]]:
+    """Ranges of sort keys that each hold about a segment's rows, and never none."""
     key = np.concatenate([run.key for run in runs])
     time = np.concatenate([run.time for run in runs])
     order = np.lexsort((time, key))
-    count = -(-sum(run.rows for run in runs) // SEGMENT_ROWS)
+    count = -(-sum(run.rows for run in runs) // rows_within(SEGMENT_ROWS, columns))
     posts = sorted({(key[i], time[i]) for i in order[np.arange(count) * len(order) // count]})
     return list(pairwise([None, *posts[1:], None]))
 
@@ -120,6 +123,7 @@ def link(rows: Arrays, count: int, plan: Plan, codes: Codes) -> tuple[Arrays, To
         reward_range=(float(coded["reward"].min()), float(coded["reward"].max())),
         reached=reached[:CENSORED],
         steps=view.steps(stops),
+        tie=view.tie,
     )
 
 
@@ -133,7 +137,7 @@ class _Neighbours:
         self.terminated = self.own("flags") & TERMINATED > 0
         self.truncated = self.own("flags") & TRUNCATED > 0
         self.unflagged = ~(self.terminated | self.truncated)
-        self._check_times()
+        self.tie = self._check_times()
 
     def own(self, name: str) -> NDArray[Any]:
         return self.rows[name][: self.count]
@@ -149,28 +153,27 @@ class _Neighbours:
     def stated(self, codes: Codes) -> Ints:
         """The code of each row's next_state, or CENSORED where any part of it is empty."""
         stated = codes.next_state(self.own("next"), CENSORED)
-        for name in self._named(AHEAD):
-            stated[~np.isfinite(self.own(AHEAD + name))] = CENSORED
+        for numbers in self.own("stated").T:
+            stated[~np.isfinite(numbers)] = CENSORED
         return stated
 
     def carried(self, stated: Ints | None) -> Arrays:
-        """The carried columns, and where next_state has them, their values at each successor."""
-        arrays = {OWN + name: self.own(OWN + name) for name in self._named(OWN)}
-        for name in self._named(AHEAD):
-            in_next_row = self.after(self.rows[OWN + name])
-            arrays[AHEAD + name] = np.where(stated == CENSORED, in_next_row, self.own(AHEAD + name))
-        return arrays
+        """The carried columns, and where next_state has some, their values at each successor."""
+        if stated is None:
+            return {"carried": self.own("carried"), "stated": np.empty((self.count, 0))}
+        ahead = np.where((stated == CENSORED)[:, None], self._measured_after(), self.own("stated"))
+        return {"carried": self.own("carried"), "stated": ahead}
 
-    def _named(self, prefix: str) -> list[str]:
-        return [name.removeprefix(prefix) for name in self.rows if name.startswith(prefix)]
+    def _measured_after(self) -> NDArray[Any]:
+        return self.after(self.rows["carried"][:, : len(self.plan.measured)])
 
     def differs(self, stated: Ints | None, state_after: Ints) -> Mask:
         """Whether next_state differs from the next row's state."""
         if stated is None:
             return np.zeros(self.count, np.bool_)
         differs: Mask = stated != state_after
-        for name in self._named(AHEAD):
-            differs |= self.own(AHEAD + name) != self.after(self.rows[OWN + name])
+        if self.plan.measured:
+            differs |= (self.own("stated") != self._measured_after()).any(axis=1)
         return differs
 
     def stops(self, differs: Mask) -> Mask:
@@ -220,7 +223,7 @@ class _Neighbours:
         readings = [self.rows["time"], *self.rows["rival"].T] if "time" in self.plan.roles else []
         histograms = np.zeros((len(readings), 1 << 63 - STEP_SHIFT), np.int64)
         for histogram, time in zip(histograms, readings, strict=True):
-            steps = (self.after(time) - time[: self.count])[~stops]
+            steps = (self.after(time) - time[: self.count])[~stops].astype(np.float64, copy=False)
             histogram[:] = np.bincount(steps.view(np.int64) >> STEP_SHIFT, None, len(histogram))
         return histograms
 
@@ -235,7 +238,7 @@ class _Neighbours:
             )
         return declared
 
-    def _check_times(self) -> None:
+    def _check_times(self) -> str | None:
         if "episode" in self.plan.roles:
             repeated = (
                 "The same step is logged twice: {own} and {after} have the same episode and time. "
@@ -247,16 +250,25 @@ class _Neighbours:
                 f"with {argument('episode')}, remove a step that is logged twice, or take the rows "
                 f"in file order with {argument('time', '')}."
             )
-        self._refuse(self.same_key & ~self.changes("time"), repeated)
+        tied = self.same_key & ~self.changes("time")
+        if not self.plan.may_tie:
+            self._refuse(tied, repeated)
         for rival in self.rows["rival"].T:
             self._refuse(
-                self.same_key & (self.after(rival) <= rival[: self.count]),
-                "The dates could have the day or the month first, and that decides whether {own} "
-                "comes before {after}. " + ISO_REMEDY,
+                self.same_key & ~tied & (self.after(rival) <= rival[: self.count]),
+                "The dates could have the day or the month first, or be read in yet another way, "
+                "and that decides whether {own} comes before {after}. " + FORMAT_REMEDY,
             )
+        return self._refusal(tied, repeated)
 
     def _refuse(self, faulty: Mask, message: str) -> None:
-        if faulty.any():
-            row, place = faulty.argmax(), self.rows["place"]
-            own, after = self.plan.at(place[row]), self.plan.at(self.after(place)[row])
-            raise InputError(message.format(own=own, after=after))
+        if refusal := self._refusal(faulty, message):
+            raise InputError(refusal)
+
+    def _refusal(self, faulty: Mask, message: str) -> str | None:
+        if not faulty.any():
+            return None
+        row, place = faulty.argmax(), self.rows["place"]
+        return message.format(
+            own=self.plan.at(place[row]), after=self.plan.at(self.after(place)[row])
+        )

@@ -10,11 +10,8 @@ from qbound.core.arrays import Ints, Keys, Mask
 from qbound.core.hashing import Index
 from qbound.core.labels import MAX_PAIRS, MAX_STATES, Labels, check_label_count, spelled_like
 from qbound.core.pairs import Pairs
+from qbound.io.cells import EMPTY_MARKS
 from qbound.io.sort.pieces import Plan
-
-# What other programs write for an empty cell. 'None' is absent, being a common action.
-EMPTY_MARKS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", r"\N")
-
 
 Types = frozenset[tuple[pl.DataType, ...]]  # each way in which some batch typed the columns
 

@@ -1,0 +1,162 @@
+"""Passes over some columns of a whole log, which settle how every batch is to be read."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from qbound.core.arrays import Floats
+from qbound.core.errors import Caveat
+from qbound.core.log import Column, EncodedLog, Kind, Role
+from qbound.core.text import shorten
+from qbound.io.carried import ColumnReader, Profile
+from qbound.io.cells import decimal_marks
+from qbound.io.columns import KEYWORDS
+from qbound.io.sort import Piece, read_each
+
+_NUMERIC = ("reward", "time", "state", "next_state", *KEYWORDS.values())
+_MANY_VALUES = 50
+_ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid))$|[a-z]I[dD]$")
+
+Profiles = dict[str, Profile]
+
+
+def learn_readers(
+    pieces: Sequence[Piece],
+    names: Mapping[str, Sequence[str]],
+    kinds: Mapping[str, Kind],
+    time_format: str | None,
+    executor: Executor | None,
+) -> list[ColumnReader]:
+    """A reader for each carried column. `names` are by keyword, and some `kinds` are known."""
+    listed = [(name, role) for role, keyword in KEYWORDS.items() for name in names.get(keyword, ())]
+    known = {**kinds, **{n: "number" for n, role in listed if role in ("propensity", "outcome")}}
+    open_roles = {name: role for name, role in listed if known.get(name) != "number"}
+    profiles = _profiles(pieces, names, open_roles, kinds, time_format, executor)
+    readers = []
+    for name, role in listed:
+        if name not in profiles:
+            readers.append(ColumnReader(Column(name, role, "number")))
+            continue
+        profile = profiles[name]
+        if profile.dates and "%Y" in profile.dates.spans and (name, "feature") in listed:
+            profile = replace(profile, dates=None)  # rules on a year should compare numbers
+        readers.append(ColumnReader.of(name, role, profile, kinds.get(name) == "category"))
+    return readers
+
+
+def _profiles(
+    pieces: Sequence[Piece],
+    names: Mapping[str, Sequence[str]],
+    roles: Mapping[str, Role],
+    kinds: Mapping[str, Kind],
+    time_format: str | None,
+    executor: Executor | None,
+) -> Profiles:
+    if not roles:
+        return {}
+    keywords = sorted({KEYWORDS[role] for role in roles.values()})
+    places = {name: names[KEYWORDS[role]].index(name) for name, role in roles.items()}
+    task = partial(_profile_piece, roles, places, kinds, time_format)
+    return _merged(roles, read_each("Reading columns", task, pieces, executor, *keywords))
+
+
+def _profile_piece(
+    roles: Mapping[str, Role],
+    places: Mapping[str, int],
+    kinds: Mapping[str, Kind],
+    time_format: str | None,
+    piece: Piece,
+) -> Profiles:
+    found = (
+        {
+            name: Profile.of(
+                batch.at(KEYWORDS[role], places[name]), role, name in kinds, time_format
+            )
+            for name, role in roles.items()
+        }
+        for batch in piece.batches(*{KEYWORDS[role] for role in roles.values()})
+    )
+    return _merged(roles, found)
+
+
+def _merged(roles: Mapping[str, Role], found: Iterable[Profiles]) -> Profiles:
+    total = dict.fromkeys(roles, Profile())
+    for profiles in found:
+        for name, role in roles.items():
+            total[name] = total[name].merged(profiles[name])
+            if role != "date":
+                total[name].check_limit(name)
+    return total
+
+
+def with_marks(tables: Sequence[Piece]) -> list[Piece]:
+    """The tables, each told which decimal mark to read where its cells could have either.
+
+    That is the mark of the column's other cells in the file, or else in the log's other files.
+    Files separated by commas say nothing of the rest, which come from other settings.
+    """
+    own = [_marks_in(table) for table in tables]
+    shared: dict[tuple[bool, str, int], set[str]] = {}
+    for table, marks in zip(tables, own, strict=True):
+        for place, found in marks.items():
+            shared.setdefault((_has_commas(table), *place), set()).update(found)
+
+    def settled(table: Piece, marks: Mapping[tuple[str, int], set[str]]) -> Piece:
+        found = {
+            table.roles[role][i]: "".join(sorted(each or shared[_has_commas(table), role, i]))
+            for (role, i), each in marks.items()
+        }
+        return replace(table, marks=found)
+
+    return list(map(settled, tables, own))
+
+
+def _has_commas(table: Piece) -> bool:
+    return table.table.origin.separator == ","
+
+
+def _marks_in(table: Piece) -> dict[tuple[str, int], set[str]]:
+    """For each role's columns, the marks that some cells must have."""
+    roles = [role for role in _NUMERIC if role in table.roles]
+    marks: dict[tuple[str, int], set[str]] = {
+        (role, i): set() for role in roles for i in range(len(table.roles[role]))
+    }
+    for batch in table.batches(*roles) if table.table.origin.separator else ():
+        for place, found in marks.items():
+            found.update(decimal_marks(batch.at(*place)))
+    return marks
+
+
+def id_features(log: EncodedLog, ids: Sequence[str], clocks: Sequence[str]) -> Iterator[Caveat]:
+    """Warnings on features that are the `ids` of episodes, or look like ids in the first chunk."""
+    features = [c for c in log.columns if c.role == "feature" and c.name not in clocks]
+    chunk = log.parts[0]() if features else None
+    for column in features:
+        assert chunk is not None
+        values = chunk.columns[column.name]
+        samples = values, values[chunk.bounds[:-1]]
+        if column.name in ids or any(_is_id(column, sample) for sample in samples):
+            yield Caveat(
+                "id-feature",
+                f"The feature '{shorten(column.name)}' looks like an id. Rules on an id say "
+                "nothing of new cases, so leave it out of the features.",
+            )
+
+
+def _is_id(column: Column, values: Floats) -> bool:
+    """Labels that hardly repeat, or integers that never do, where a measurement's would."""
+    values = values[~np.isnan(values)]
+    distinct = np.unique(values)
+    if len(distinct) < _MANY_VALUES or not (column.categories or column.whole):
+        return False
+    if column.kind == "date" or _ID_NAME.search(column.name):
+        return column.kind != "date"
+    if column.categories:
+        return 2 * len(distinct) > len(values)
+    expected_ties = len(values) ** 2 / (2 * (distinct[-1] - distinct[0]))
+    one_width = distinct[0] >= 10**6 and len(f"{distinct[0]:.0f}") == len(f"{distinct[-1]:.0f}")
+    return len(distinct) == len(values) and bool(expected_ties > 5 or one_width)
