@@ -10,12 +10,19 @@ from qbound.planning.chain import Resolvent, closed_classes, policy_step, trappe
 from tests.qstar.samples import random_arrays
 
 
+def ring(states, gamma):
+    """One action goes round, and the other to any of the next five states."""
+    shifts = [np.roll(np.eye(states), shift, 1) for shift in range(1, 6)]
+    return MDP.from_arrays([shifts[0], sum(shifts) / 5], np.ones(states), gamma=gamma, layout="ASS")
+
+
 @pytest.mark.parametrize(
     "make",
     [
         lambda: problems.random_mdp(20, 2),  # factorised densely
         lambda: problems.random_mdp(600, 2, successors=5),  # by the Krylov method
-        lambda: problems.river_swim(900, gamma=0.99999),  # too slow for it
+        lambda: problems.river_swim(900, gamma=0.99999),  # a narrow band
+        lambda: ring(900, gamma=0.99999),  # too slow for it
     ],
 )
 def test_resolvent(make):

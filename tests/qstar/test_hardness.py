@@ -10,7 +10,7 @@ from qbound import MDP, problems
 from qbound.planning.bellman import noise_variance
 from qbound.planning.optimal import optimise
 from qbound.qstar import propagation
-from tests.qstar.samples import random_arrays
+from tests.qstar.samples import ragged, random_arrays
 
 
 def test_equation_9():
@@ -87,3 +87,20 @@ def test_the_optimal_policy_covers_itself_over_episodes():
     hardness = qbound.hardness(grid, policy=qbound.solve(grid).policy)
     assert hardness.concentrability == pytest.approx(1)
     assert "mixing time" in str(hardness)
+
+
+@pytest.mark.parametrize("make", [ragged, lambda: problems.gridworld(3, gamma=1)])
+def test_the_covariance_is_the_dense_formula(make):
+    mdp = make()
+    hard, chosen = qbound.hardness(mdp), optimise(mdp).chosen
+    onto_pairs = (mdp.pairs.state == np.arange(len(mdp.start))[:, None]) & chosen
+    inverse = np.linalg.inv(np.eye(len(chosen)) - mdp.gamma * mdp.transitions @ onto_pairs)
+    expected = inverse @ np.diag(hard.table()["noise_variance"]) @ inverse.T
+    np.testing.assert_allclose(hard.covariance(), expected, atol=1e-10)
+    np.testing.assert_allclose(np.diag(hard.covariance()), hard.table()["q_variance"])
+
+
+def test_a_covariance_without_noise_is_zero_and_one_too_large_is_refused():
+    assert not qbound.hardness(problems.gridworld(3, slip=0)).covariance().any()
+    with pytest.raises(qbound.InputError, match="limit is 10,000 pairs"):
+        qbound.hardness(problems.random_mdp(10, 1_001)).covariance()

@@ -15,7 +15,12 @@ from qbound.core.errors import InputError
 BAD_INPUT = 2
 COMMANDS = {
     "From a log": (demo.demo, logs.fit, logs.evaluate, saved.recommend, saved.sql, saved.report),
-    "From a model or a simulator": (models.solve, simulators.estimate, simulators.simulate),
+    "From a model or a simulator": (
+        models.solve,
+        models.hardness,
+        simulators.estimate,
+        simulators.simulate,
+    ),
 }
 
 app = typer.Typer(

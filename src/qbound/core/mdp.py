@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from qbound.core.arrays import Floats, Ints, Mask, groups_of
 from qbound.core.compiled import kernel
+from qbound.core.errors import Caveat
 from qbound.core.pairs import Pairs
 from qbound.core.text import plural
 
@@ -52,6 +53,7 @@ class SparseMDP:
     outcomes: Outcomes
     start: Floats
     gamma: float
+    caveats: tuple[Caveat, ...] = ()  # doubts about its source, which every result on it repeats
 
     @cached_property
     def mean_reward(self) -> Floats:
@@ -66,6 +68,12 @@ class SparseMDP:
         entries = outcomes.probability[goes_on], outcomes.successor[goes_on]
         offsets = outcomes.offsets - np.searchsorted(np.flatnonzero(~goes_on), outcomes.offsets)
         return sp.csr_array((*entries, offsets), shape=(len(self.pairs), len(self.pairs.states)))
+
+    @cached_property
+    def terminal(self) -> Mask:
+        """The states with nothing to decide: any action that they have ends at once, unpaid."""
+        matters = (np.diff(self.transitions.indptr) > 0) | (self.mean_reward != 0)
+        return self.pairs.total(matters) < 1
 
     def __repr__(self) -> str:
         states, pairs = plural(len(self.pairs.states), "state"), plural(len(self.pairs), "pair")

@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from qbound.core.arrays import Floats, Mask, max_by, ratio, sum_by
-from qbound.core.errors import InputError
+from qbound.core.errors import Caveat, InputError
 from qbound.core.mdp import SparseMDP
 from qbound.planning.chain import (
     Resolvent,
@@ -130,3 +130,30 @@ def _improved(mdp: SparseMDP, average: Average, chosen: Mask) -> Mask:
         bias_size = paid + gain_size + step @ np.abs(average.bias)
         better = np.where(better == 0, lead(average.q, bias_size), -np.inf)
     return np.where(pairs.largest(better)[pairs.state] > 0, pairs.best(better), chosen)
+
+
+def average_caveats(mdp: SparseMDP, average: Average) -> tuple[Caveat, ...]:
+    """Where one number does not tell the reward a step."""
+    found, live = [], np.flatnonzero(~mdp.terminal)
+    if gains_differ(gains := average.gain[live], mdp):
+        low, high = (mdp.pairs.states.describe(live[i]) for i in (gains.argmin(), gains.argmax()))
+        message = (
+            f"The average reward depends on the start: it is {gains.min():z.6g} from the state "
+            f"{low}, and {gains.max():z.6g} from {high}. The gain is its mean over the model's "
+            "start distribution, and the tables have each state's own."
+        )
+        found.append(Caveat("gain-depends-on-start", message))
+    step = policy_step(mdp, average.probability)
+    if (ending_chance(step) * reached_from(step, mdp.start > 0)).any():
+        message = (
+            "Episodes can end, and one that has ended earns 0 a step for ever. If a new one begins "
+            "at once, let those transitions lead to the start. For an episode's total, use gamma=1."
+        )
+        found.append(Caveat("episodes-end", message))
+    return tuple(found)
+
+
+def gains_differ(gains: Floats, mdp: SparseMDP) -> bool:
+    """By more than rounding, which gains near 0 have from the rewards that cancel in them."""
+    size = np.abs(gains).max(initial=0) + 1e-3 * np.median(np.abs(mdp.mean_reward))
+    return bool(len(gains) and np.ptp(gains) > 1e-9 * size)

@@ -36,7 +36,8 @@ class EndlessError(InputError):
 
 def policy_values(mdp: SparseMDP, probability: Floats | Mask) -> Floats:
     """V^π = (I − γP_π)⁻¹ r_π, for the policy that takes each pair with that probability."""
-    return resolvent_of(mdp, probability).values(mdp.pairs.total(probability * mdp.mean_reward))
+    reward = mdp.pairs.total(probability * mdp.mean_reward)
+    return resolvent_of(mdp, probability).exact_values(reward)
 
 
 def resolvent_of(

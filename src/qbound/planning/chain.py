@@ -6,16 +6,19 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lu_factor, lu_solve
-from scipy.sparse.csgraph import connected_components, dijkstra
+from scipy.sparse.csgraph import connected_components, dijkstra, reverse_cuthill_mckee
 from scipy.sparse.linalg import SuperLU, bicgstab, splu
 
-from qbound.core.arrays import Floats, Ints, Mask, offsets_of
+from qbound.core.arrays import Floats, Ints, Mask, groups_of, offsets_of
 from qbound.core.mdp import SparseMDP
 
 DENSE_STATES = 400  # up to here a dense factorisation is the fastest
 DENSE_STATES_FOR_MANY = 2_000  # likewise, where many columns share it
+NARROW_BAND = 32  # a chain whose states can be lined up with no longer step hardly fills in
 KRYLOV_STEPS = 300
 TOLERANCE = 1e-14
+UNDERFLOW = 1e-290  # below this a number has too few digits left to be compared
+REFINEMENTS = 12  # each gains at least ten digits on the largest error that is left
 
 
 def policy_step(mdp: SparseMDP, probability: Floats) -> sp.csr_array:
@@ -62,7 +65,8 @@ class Resolvent:
     """Applies (I − γP)⁻¹. At γ = 1 no state may be `trapped`.
 
     A chain that mixes fast fills a sparse factorisation in, but suits a Krylov method; one that
-    mixes slowly is the reverse. So a large chain is factorised only once the Krylov method fails.
+    mixes slowly is the reverse. So a large chain is factorised only if it is a narrow band, or
+    once the Krylov method fails.
     """
 
     def __init__(self, step: sp.csr_array, gamma: float, tolerance: float = TOLERANCE) -> None:
@@ -74,6 +78,25 @@ class Resolvent:
         """V = (I − γP)⁻¹ r, for a vector or for each column of a matrix."""
         return self._solve(reward, transposed=False)
 
+    def exact_values(self, reward: Floats) -> Floats:
+        """V for one reward, accurate in each state however large it is in others.
+
+        Iterative refinement goes on until each state's residual r + γPV − V is rounding error
+        beside that state's own terms.
+        """
+        values, paid = self.values(reward), None
+        for done in range(2 * REFINEMENTS):
+            residual = reward + self._gamma * (self._step @ values) - values
+            size = np.abs(reward) + self._gamma * (self._step @ np.abs(values))
+            if not (wrong := np.abs(residual) > 10 * TOLERANCE * size + UNDERFLOW).any():
+                break
+            if paid is None:  # elsewhere V is exactly 0, which no refinement would reach
+                paid = leading_to(self._step, reward != 0)
+            if done == REFINEMENTS and self._size > DENSE_STATES:
+                self._factorise()
+            values = (values + self.values(residual * wrong)) * paid
+        return values
+
     def occupancy(self, start: Floats) -> Floats:
         """d = (I − γP)⁻ᵀ ρ: the expected discounted number of visits to each state."""
         return self._solve(start, transposed=True)
@@ -84,22 +107,43 @@ class Resolvent:
 
     @cached_property
     def _dense_factors(self) -> tuple[Floats, np.typing.NDArray[np.int32]]:
-        return lu_factor(
-            np.eye(self._size) - self._gamma * self._step.toarray(), check_finite=False
-        )
+        """Those of the transpose, whose dominant diagonal needs no pivots that would mix states."""
+        system = np.eye(self._size) - self._gamma * self._step.toarray()
+        return lu_factor(system.T, check_finite=False)
+
+    @cached_property
+    def _is_band(self) -> bool:
+        step = self._step
+        if step.nnz > (2 * NARROW_BAND + 1) * self._size:
+            return False
+        origin, target = groups_of(step.indptr), step.indices
+        if np.abs(origin - target).max(initial=0) <= NARROW_BAND:
+            return True
+        if step.nnz > 4 * self._size:  # not worth the search for a better order
+            return False
+        place = np.argsort(reverse_cuthill_mckee(step))
+        return bool(np.abs(place[origin] - place[target]).max() <= NARROW_BAND)
+
+    def _factorise(self) -> None:
+        if self._factors is None:
+            panel = 1 if self._is_band else None  # a band has no dense blocks to work on together
+            system = self._system.tocsc()
+            self._factors = splu(system, diag_pivot_thresh=0, relax=panel, panel_size=panel)
 
     def _solve(self, right: Floats, transposed: bool) -> Floats:
         columns = 1 if right.ndim == 1 else right.shape[1]
         if self._size <= (DENSE_STATES if columns < 64 else DENSE_STATES_FOR_MANY):
-            return lu_solve(self._dense_factors, right, 1 if transposed else 0, check_finite=False)
-        if right.ndim == 2:
+            return lu_solve(self._dense_factors, right, 0 if transposed else 1, check_finite=False)
+        if self._is_band:
+            self._factorise()
+        elif right.ndim == 2:
             return np.column_stack([self._solve(column, transposed) for column in right.T])
         if self._factors is None:
             system = self._system.T if transposed else self._system
             solution = _iterate(system, right, self._tolerance)
             if solution is not None:
                 return solution
-            self._factors = splu(self._system.tocsc())
+            self._factorise()
         factors: Any = self._factors  # SciPy's stubs lack the second argument
         return np.asarray(factors.solve(right, "T" if transposed else "N"))
 

@@ -2,6 +2,7 @@
 
 Modified policy iteration is tried first, because on a model that mixes fast it proves twelve digits
 in a few passes. Where it does not, Howard's policy iteration takes over with exact linear solves.
+Every tolerance is relative to the state at hand, so one huge value blurs no other.
 """
 
 from dataclasses import dataclass
@@ -10,14 +11,19 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import dijkstra
 
-from qbound.core.arrays import Floats, Mask
+from qbound.core.arrays import Floats, Ints, Mask, max_by
 from qbound.core.errors import InputError
 from qbound.core.mdp import SparseMDP
-from qbound.planning.bellman import backup, policy_values, refuse_endless
+from qbound.planning.bellman import backup, refuse_endless, resolvent_of
+from qbound.planning.chain import UNDERFLOW, Resolvent, policy_step, trapped
 from qbound.planning.iteration import iterate
 
 MOST_IMPROVEMENTS = 2_000
+USUAL_IMPROVEMENTS = 6  # most models need no more
 PASSES = 16  # of modified policy iteration, before and between the exact solves
+WIDEST_SPREAD = 1e3  # of the states' sizes, if twelve digits of the largest are to serve for all
+NARROW_FRONT = 0.02  # the share of states improved, below which policy iteration may be crawling
+NEARLY_ONE = 1 - 2**-46  # keeps a rash policy's equations solvable
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,36 +44,140 @@ def optimise(mdp: SparseMDP, guess: Floats | None = None) -> Optimum:
         return _policy_iteration(mdp, _proper_policy(mdp))
     values = np.zeros(len(mdp.pairs.states)) if guess is None else guess
     q, values, chosen, proven = iterate(mdp, values, PASSES)
-    return Optimum(q, values, chosen) if proven else _policy_iteration(mdp, chosen)
+    if proven and _of_one_size(mdp, values, chosen):
+        return Optimum(q, values, chosen)
+    return _policy_iteration(mdp, chosen)
+
+
+def rounding(mdp: SparseMDP, values: Floats) -> Floats:
+    """For each pair, the difference from its state's value below which the two count as equal."""
+    own = _sizes(mdp, np.abs(values)) + np.abs(values)[mdp.pairs.state]
+    size: Floats = np.minimum(WIDEST_SPREAD * own, np.abs(values).max())
+    return _relative_error(mdp) * size
+
+
+def _relative_error(mdp: SparseMDP) -> float:
+    return float(np.clip(1e-14 / max(1 - mdp.gamma, 1e-14), 1e-12, 1e-10))
+
+
+def _sizes(mdp: SparseMDP, sizes: Floats) -> Floats:
+    """|r| + γP|V|: the size of the terms that each pair's value is the sum of."""
+    outcomes = mdp.outcomes
+    ahead = outcomes.expect(np.append(sizes, [0, 0])[outcomes.successor])
+    return np.abs(mdp.mean_reward) + mdp.gamma * ahead
+
+
+def _of_one_size(mdp: SparseMDP, values: Floats, chosen: Mask) -> bool:
+    """Whether an error that is small beside the largest value is so in every state."""
+    least = np.abs(values).max() / WIDEST_SPREAD
+    if np.abs(values).min() >= least:
+        return True
+    small = chosen & (_sizes(mdp, np.abs(values)) < least)
+    has_future = mdp.pairs.total(mdp.outcomes.expect(mdp.outcomes.successor >= 0)) > 0
+    return mdp.gamma == 0 or not has_future[mdp.pairs.state[small]].any()
 
 
 def _policy_iteration(mdp: SparseMDP, chosen: Mask) -> Optimum:
     """V ← (I − γP_π)⁻¹ r_π and π ← argmax_a [r + γPV](s, a), in turn.
 
-    An action is replaced only by one that is better beyond rounding.
+    Between two solves a leap or a look ahead carries an improvement further than one state.
     """
-    pairs = mdp.pairs
-    for _ in range(MOST_IMPROVEMENTS):
-        values = policy_values(mdp, chosen)
+    pairs, leaper = mdp.pairs, _Leaper(mdp)
+    for done in range(MOST_IMPROVEMENTS):
+        values, noise = _evaluate(mdp, chosen)
         q = backup(mdp, values)
-        gain = pairs.largest(q) - pairs.total(q * chosen)
-        better = gain > rounding(mdp, values)
-        if not better.any():
+        before, chosen = chosen, _greedy(mdp, q, chosen, noise)
+        if not (better := chosen & ~before).any():
             return Optimum(q, pairs.total(q * chosen), chosen)
-        if mdp.gamma < 1:  # looking ahead carries news along a chain by more than a state a solve
+        if (leap := leaper.leap(chosen, better, values + pairs.total(noise * chosen))) is not None:
+            chosen = leap
+        elif mdp.gamma < 1:
             chosen = iterate(mdp, values, PASSES)[2]
-        else:  # where a tie is broken afresh, the policy may turn into a loop
-            chosen = np.where(better[pairs.state], pairs.best(q), chosen)
+        elif done >= USUAL_IMPROVEMENTS:
+            for _ in range(PASSES):
+                q = backup(mdp, pairs.total(q * chosen))
+                chosen = _greedy(mdp, q, chosen, noise)
     raise InputError(
         f"The policy still changed after {MOST_IMPROVEMENTS:,} improvements, so solve has not "
         "converged. Give a smaller gamma."
     )
 
 
-def rounding(mdp: SparseMDP, values: Floats) -> float:
-    """The difference below which two of the model's values count as equal."""
-    share = np.clip(1e-14 / max(1 - mdp.gamma, 1e-14), 1e-12, 1e-10)
-    return float(share * np.abs(values).max())
+def _greedy(mdp: SparseMDP, q: Floats, chosen: Mask, noise: Floats) -> Mask:
+    """Replace an action only by one that is better beyond `noise`.
+
+    At γ = 1, a tie that was broken afresh might turn the policy into a loop.
+    """
+    pairs = mdp.pairs
+    lead = q - pairs.total(q * chosen)[pairs.state]
+    better = pairs.best(np.where(lead > noise, q, -np.inf))
+    return np.where(pairs.total(better)[pairs.state] > 0, better, chosen)
+
+
+def _evaluate(mdp: SparseMDP, chosen: Mask) -> tuple[Floats, Floats]:
+    """V^π, and for each pair the rounding error of its lead over the chosen one."""
+    pairs, resolvent = mdp.pairs, resolvent_of(mdp, chosen)
+    reward = pairs.total(chosen * mdp.mean_reward)
+    values = resolvent.exact_values(reward)
+    cancels = reward.min() < 0 < reward.max()
+    sizes = resolvent.exact_values(np.abs(reward)) if cancels else np.abs(values)
+    largest = np.maximum(_sizes(mdp, sizes), sizes[pairs.state])
+    own = np.abs(mdp.mean_reward) + np.abs(values).max()  # what has cancelled is mostly exact
+    return values, _relative_error(mdp) * np.minimum(largest, own) + UNDERFLOW
+
+
+class _Leaper:
+    """Carries an improvement along a chain, where policy iteration would move one state a solve.
+
+    A bold policy makes for the improved states from all that lie within some radius of them. Each
+    state takes the bold action if that policy is worth more there, which never lowers a value
+    (policy switching: Chang, Givan and Chong, 2004). The radius gallops after what was gained.
+    """
+
+    def __init__(self, mdp: SparseMDP) -> None:
+        self._mdp, self._radius = mdp, float(len(mdp.pairs.states))
+        self._front = len(mdp.pairs.states)  # how many states the last round improved
+
+    def leap(self, chosen: Mask, better: Mask, floor: Floats) -> Mask | None:
+        """`chosen`, whose `better` pairs are new, made bold where that is worth over `floor`."""
+        mdp, state = self._mdp, self._mdp.pairs.state
+        if not self._is_due(int(better.sum())):
+            return None
+        bold, distance = self._bold_policy(chosen, better, floor)
+        resolvent = Resolvent(policy_step(mdp, bold.astype(np.float64)), min(mdp.gamma, NEARLY_ONE))
+        gains = resolvent.exact_values(mdp.pairs.total(bold * mdp.mean_reward)) > floor
+        if not (changed := state[bold & ~chosen & gains[state]]).size:
+            tried = distance[np.isfinite(distance)].max()
+            self._radius = tried / 4 if tried >= 8 else 1 / 8
+            return None
+        self._radius = 2 * distance[changed].max()
+        return np.where(gains[state], bold, chosen)
+
+    def _is_due(self, front: int) -> bool:
+        """Whether few states improve, and no fewer than before. After failures it rests."""
+        before, self._front = self._front, front
+        if self._radius < 2:
+            self._radius *= 2
+            return False
+        return before <= front <= NARROW_FRONT * len(self._mdp.pairs.states)
+
+    def _bold_policy(self, chosen: Mask, better: Mask, values: Floats) -> tuple[Mask, Floats]:
+        """That policy, and each state's distance from an improved one."""
+        mdp, pairs, outcomes = self._mdp, self._mdp.pairs, self._mdp.outcomes
+        here, there = pairs.state[outcomes.pair], outcomes.successor
+        onward = better[outcomes.pair] & (there >= 0) & (there != here)
+        best = max_by(here[onward], values[there[onward]], len(values))
+        aims = there[onward & (values[there.clip(0)] == best[here])]  # these must not turn back
+        there = np.where((there < 0) | np.isin(here, aims), len(values), there)
+        distance = _distances(mdp, there, pairs.state[better], self._radius)
+        nears = outcomes.expect(distance[there] < distance[here])
+        turns = (pairs.total(nears) > 0) & np.isfinite(distance[:-1])
+        bold = np.where(turns[pairs.state], pairs.best(nears + 1e-9 * chosen), chosen)
+        if mdp.gamma == 1:
+            bold = np.where(
+                trapped(policy_step(mdp, bold.astype(np.float64)))[pairs.state], chosen, bold
+            )
+        return bold, distance
 
 
 def _proper_policy(mdp: SparseMDP) -> Mask:
@@ -76,9 +186,15 @@ def _proper_policy(mdp: SparseMDP) -> Mask:
     size, here = len(pairs.states), pairs.state[outcomes.pair]
     rests = (outcomes.expect(outcomes.successor != here) == 0) & (mdp.mean_reward == 0)
     there = np.where((outcomes.successor < 0) | rests[outcomes.pair], size, outcomes.successor)
-    backwards = sp.csr_array((outcomes.probability, (there, here)), shape=(size + 1, size + 1))
-    backwards.eliminate_zeros()
     ends = np.append(np.flatnonzero(np.diff(pairs.offsets) == 0), size)
-    distance = dijkstra(backwards, indices=ends, unweighted=True, min_only=True)
+    distance = _distances(mdp, there, ends)
     refuse_endless(mdp, np.isinf(distance[:size]), "no policy reaches an end")
     return pairs.best(outcomes.expect(distance[there] < distance[here]))
+
+
+def _distances(mdp: SparseMDP, there: Ints, goals: Ints, limit: float = np.inf) -> Floats:
+    """The fewest steps to one of `goals`, where each outcome leads `there`. An end comes last."""
+    size, here = len(mdp.pairs.states) + 1, mdp.pairs.state[mdp.outcomes.pair]
+    backwards = sp.csr_array((mdp.outcomes.probability, (there, here)), shape=(size, size))
+    backwards.eliminate_zeros()
+    return dijkstra(backwards, indices=goals, unweighted=True, limit=limit, min_only=True)

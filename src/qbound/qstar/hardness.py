@@ -1,4 +1,4 @@
-"""What makes a model hard to learn from a log: how its behaviour covers it, and how it mixes."""
+"""What makes a model hard to learn: the covariance of Q, and how a log covers it and mixes."""
 
 import math
 
@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from qbound.core.arrays import Floats, Mask, ratio
+from qbound.core.errors import InputError
 from qbound.core.mdp import SparseMDP
 from qbound.planning.average import LongRun
 from qbound.planning.bellman import resolvent_of
@@ -16,8 +17,31 @@ from qbound.planning.chain import (
     reached_from,
 )
 
+MOST_PAIRS = 10_000  # of a whole covariance
 MOST_DOUBLINGS = 40
 ROWS_AT_ONCE = 2_048
+
+
+def q_covariance(mdp: SparseMDP, chosen: Mask, noise: Floats) -> Floats:
+    """Var_Q = (I − γP^π)⁻¹ Var(Z) (I − γP^π)⁻ᵀ, pairs × pairs, where π takes the `chosen` pairs.
+
+    As ΔQ = Z + γP (I − γP_π)⁻¹ Z_π, only the noise of a chosen pair spreads to others.
+    """
+    if (size := len(mdp.pairs)) > MOST_PAIRS:
+        raise InputError(
+            f"The covariance of {size:,} pairs would take {8 * size**2 / 1e9:,.1f} GB, and the "
+            f"limit is {MOST_PAIRS:,} pairs. Its diagonal is the column q_variance of table()."
+        )
+    sources = np.flatnonzero(chosen & (noise > 0))
+    columns, deviation = np.arange(len(sources)), np.sqrt(noise[sources])
+    shocks = np.zeros((len(mdp.pairs.states), len(sources)))
+    shocks[mdp.pairs.state[sources], columns] = deviation
+    spread = resolvent_of(mdp, chosen).values(shocks) if len(sources) else shocks
+    errors = mdp.gamma * (mdp.transitions @ spread)
+    errors[sources, columns] += deviation
+    covariance: Floats = errors @ errors.T
+    covariance[np.diag_indices(size)] += noise * ~chosen
+    return covariance
 
 
 def stationary(mdp: SparseMDP, behaviour: Floats) -> Floats:

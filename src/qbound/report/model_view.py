@@ -9,7 +9,6 @@ from qbound.report.picture import Picture
 from qbound.report.settings import command_of, rows_of
 from qbound.results.estimate import Estimate
 from qbound.results.estimate_summary import EstimateSummary
-from qbound.results.solution import Solution
 from qbound.results.wording import TextTable, label, level_of
 
 STATES_SHOWN = 30
@@ -56,29 +55,3 @@ class EstimateView:
             rows.append([label(state), label(action), *figures, "yes" if settled else "no"])
         interval = f"{level_of(self.result.value)} interval"
         return TextTable(["state", "best action", "value", interval, "settled"], rows, labels=2)
-
-
-class SolutionView:
-    """A `Solution`, arranged for solution.html and for its plot."""
-
-    template = "solution.html"
-    charts = ()
-
-    def __init__(self, result: Solution) -> None:
-        whose = "The best policy" if result.settings["optimal"] else "The policy"
-        self.result = result
-        self.title = f"{whose} is worth {result.value:z,.6g} from the start."
-        self.subject = shorten(result.settings.get("model", ""))
-        self.settings = rows_of(result.settings)
-        self.command = command_of(result.settings)
-        self.values = result.values()
-        self.picture = Picture.of({"Policy": result.policy})
-
-    @property
-    def states(self) -> TextTable:
-        """The first states, each with its action and its value."""
-        rows = [
-            [label(state), label(action), f"{value:z,.6g}"]
-            for state, action, value in self.values.head(STATES_SHOWN).iter_rows()
-        ]
-        return TextTable(["state", "action", "value"], rows, labels=2)

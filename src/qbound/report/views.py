@@ -2,9 +2,10 @@
 
 from qbound.display import Displayed
 from qbound.policies.policy import Policy
-from qbound.report.model_view import EstimateView, SolutionView
+from qbound.report.model_view import EstimateView
 from qbound.report.picture import Picture
 from qbound.report.result_view import ResultView
+from qbound.report.solution_view import SolutionView
 from qbound.results.estimate import Estimate
 from qbound.results.result import Result
 from qbound.results.solution import Solution

@@ -1,7 +1,7 @@
 """What `solve` returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +14,8 @@ from qbound.core.text import plural
 from qbound.policies.policy import Policy
 from qbound.results.archive import Contents, pack_pairs, pack_policy, unpack_pairs, unpack_policy
 from qbound.results.base import Saved, as_json
-from qbound.results.states import first_rows, state_table
-from qbound.results.wording import label, paragraph
+from qbound.results.states import ROWS_SHOWN, state_table
+from qbound.results.wording import TextTable, label, paragraph
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,63 +25,128 @@ class Solution(Saved):
     kind = "solution"
 
     policy: Policy
-    value: float  # the expected discounted return from the start distribution
+    value: float  # from the start distribution: the expected discounted return, or else the gain
     q: Floats  # in the order of table()
-    settings: Mapping[str, Any]  # "command", "gamma", and "optimal": no policy was given
-    _pairs: Pairs
+    settings: Mapping[str, Any]  # the keywords, "gamma", and "optimal": no policy was given
+    _pairs: Pairs  # with a horizon, those of every step
     _probability: Floats  # of each pair, under the policy
     warnings: tuple[Caveat, ...] = ()
+    _gains: Floats | None = None  # of each pair, where they are not all the same
+
+    @classmethod
+    def of(
+        cls,
+        pairs: Pairs,
+        probability: Floats,
+        q: Floats,
+        value: float,
+        settings: Mapping[str, Any],
+        warnings: tuple[Caveat, ...],
+        gains: Floats | None = None,
+    ) -> Self:
+        """The solution whose policy takes each pair with that probability."""
+        policy = Policy.over(pairs, probability)
+        return cls(policy, value, q, settings, pairs, probability, warnings, gains)
+
+    @property
+    def gain(self) -> float | None:
+        """With `criterion="average"`, the reward a step from the start; otherwise None."""
+        return self.value if self.settings.get("criterion") == "average" else None
 
     def table(self) -> pl.DataFrame:
-        """`state`, `action` and `q`: one row a pair."""
-        return self._pairs.table(q=self.q)
+        """`state`, `action` and `q`: one row a pair, and with a horizon one for each `step`.
+
+        Under the average reward `q` is the bias, and there is a column `gain` if that varies.
+        """
+        return self._pairs.table(**self._figures("q"))
 
     def values(self) -> pl.DataFrame:
-        """`state`, the policy's likeliest `action`, and `value`: one row a state with an action."""
-        pairs = self._pairs
-        values = pairs.total(self._probability * self.q)[pairs.state]
-        return state_table(pairs, pairs.best(self._probability), value=values)
+        """As `table`, with one row a state that has an action: its likeliest one, and `value`."""
+        pairs, chance = self._pairs, self._probability
+        means = {n: pairs.total(chance * x)[pairs.state] for n, x in self._figures("value").items()}
+        return state_table(pairs, pairs.best(chance), **means)
 
     def to_dict(self) -> dict[str, Any]:
         """What `qbound solve --json` prints."""
-        pairs = self._pairs
+        states, pairs = self._size
+        asked = {"criterion": "discounted", "horizon": None, "terminal_reward": None}
         return as_json(
             {
                 "gamma": self.settings["gamma"],
-                "states": len(pairs.states),
-                "actions": len(pairs.actions),
-                "pairs": len(pairs),
+                **{name: self.settings.get(name, default) for name, default in asked.items()},
+                "states": states,
+                "actions": len(self._pairs.actions),
+                "pairs": pairs,
                 "value": self.value,
+                "gain": self.gain,
                 "values": self.values().to_dicts(),
                 "table": self.table().to_dicts(),
-                "warnings": [],
+                "warnings": [asdict(warning) for warning in self.warnings],
             }
         )
 
     def __str__(self) -> str:
+        states, pairs = self._size
         whose = "The optimal policy" if self.settings["optimal"] else "The policy"
-        size = f"{plural(len(self._pairs.states), 'state')} and {plural(len(self.q), 'pair')}"
+        gamma = f" with gamma {self.settings['gamma']:g}" if self.gain is None else ""
         headline = (
-            f"{whose} is worth {self.value:,.6g} from the start. This is exact, for a model of "
-            f"{size} with gamma {self.settings['gamma']:g}."
+            f"{whose} {worth_of(self)}. This is exact, for a model of {plural(states, 'state')} "
+            f"and {plural(pairs, 'pair')}{gamma}."
         )
-        states = first_rows(
-            self.values(),
-            ["state", "action", "value"],
-            lambda state, action, value: [label(state), label(action), f"{value:z,.6g}"],
-        )
-        return f"{paragraph(headline)}\n\n{states}"
+        rest = len(np.unique(self._pairs.state)) - ROWS_SHOWN
+        table = str(first_states(self, ROWS_SHOWN)) + f"\n  and {rest:,} more" * (rest > 0)
+        warnings = [paragraph(f"Warning ({w.code}): {w.message}") for w in self.warnings]
+        return "\n\n".join([paragraph(headline), table, *warnings])
+
+    @property
+    def _size(self) -> tuple[int, int]:
+        """The model's states and pairs."""
+        steps = self.settings.get("horizon") or 1
+        return len(self._pairs.states) // steps, len(self._pairs) // steps
+
+    def _figures(self, name: str) -> dict[str, Floats]:
+        return {name: self.q} | ({} if self._gains is None else {"gain": self._gains})
 
     def _contents(self) -> Contents:
-        fields = {"value": self.value, "settings": self.settings}
-        tables = {"values": pl.DataFrame({"q": self.q, "probability": self._probability})}
-        return (
-            pack_policy(self.policy) | pack_pairs(self._pairs, "model") | Contents(fields, tables)
-        )
+        warnings = [asdict(warning) for warning in self.warnings]
+        fields = {"value": self.value, "settings": self.settings, "warnings": warnings}
+        values = pl.DataFrame(self._figures("q") | {"probability": self._probability})
+        discounted = self.gain is None and "horizon" not in self.settings
+        own = Contents(fields, {"values": values}, version=1 if discounted else 2)
+        return pack_policy(self.policy) | pack_pairs(self._pairs, "model") | own
 
     @classmethod
     def _restore(cls, contents: Contents) -> Self:
         fields, values = contents.fields, contents.tables["values"]
-        q, probability = np.array(values["q"]), np.array(values["probability"])
-        policy, pairs = unpack_policy(contents), unpack_pairs(contents, "model")
-        return cls(policy, fields["value"], q, fields["settings"], pairs, probability)
+        return cls(
+            unpack_policy(contents),
+            fields["value"],
+            np.array(values["q"]),
+            fields["settings"],
+            unpack_pairs(contents, "model"),
+            np.array(values["probability"]),
+            tuple(Caveat(**warning) for warning in fields.get("warnings", [])),
+            np.array(values["gain"]) if "gain" in values else None,
+        )
+
+
+def worth_of(solution: Solution) -> str:
+    """The end of a sentence that begins with the policy."""
+    if solution.gain is not None:
+        return f"earns {solution.gain:z,.6g} a step in the long run"
+    steps = solution.settings.get("horizon")
+    return f"is worth {solution.value:z,.6g} from the start" + (
+        f", over {plural(steps, 'step')}" if steps else ""
+    )
+
+
+def first_states(solution: Solution, count: int) -> TextTable:
+    """The top of `values()`, as text."""
+    values = solution.values().head(count)
+    labels = values.columns.index("value")
+    rows = [
+        [*map(label, row[:labels]), *(f"{figure:z,.6g}" for figure in row[labels:])]
+        for row in values.iter_rows()
+    ]
+    header = ["bias" if n == "value" and solution.gain is not None else n for n in values.columns]
+    return TextTable(header, rows, labels=labels)

@@ -19,6 +19,10 @@ def hardness(model: MDP, *, policy: Any = None) -> Hardness:
 
     `policy` is as in `simulate`. Where optimal actions tie, Var_Q is that of `solve`'s policy, and
     C* that of the optimal policy which takes the behaviour's likeliest of them.
+
+    Example:
+        hard = qbound.hardness(qbound.problems.river_swim())
+        hard.steps(0.1), hard.table(), hard.covariance()
     """
     mdp = check_known(model, "hardness")
     pairs, best = mdp.pairs, optimise(mdp)
@@ -34,4 +38,5 @@ def hardness(model: MDP, *, policy: Any = None) -> Hardness:
         optimal = best.chosen if mdp.gamma == 1 else pairs.best(np.where(lag, -np.inf, behaviour))
         covered = concentrability(mdp, optimal, shares[pairs.state] * behaviour)
         mixing = mixing_time(mdp, behaviour, shares)
-    return Hardness(gap, covered, mixing, pairs, noise, propagate(mdp, best.chosen, noise).q)
+    variance = propagate(mdp, best.chosen, noise).q
+    return Hardness(gap, covered, mixing, mdp, best.chosen, noise, variance)

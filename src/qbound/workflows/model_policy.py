@@ -1,20 +1,26 @@
 """A user's policy, laid over the pairs of a model."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from qbound.core.arrays import Floats, Mask, ratio
+from qbound.core.arrays import Floats, Mask, ratio, sum_by
 from qbound.core.errors import InputError
 from qbound.core.mdp import SparseMDP
 from qbound.core.pairs import PairPolicy, Pairs
 from qbound.core.scalars import plain
+from qbound.core.text import shorten
+from qbound.io.formats.frames import is_frame
 from qbound.io.keyed import Naming
-from qbound.io.models.names import SUM_TOLERANCE, numbers
+from qbound.io.models.names import SUM_TOLERANCE, as_given, find, numbers, without_dust
 from qbound.io.policies import read_policy
+from qbound.io.tables import SmallTable
 from qbound.planning.chain import leading_to, policy_step, reached_from
+from qbound.planning.horizon import pairs_by_step
+from qbound.policies.policy import Policy
 from qbound.results.load import policy_in
 from qbound.simulators.model import Model
 
@@ -37,54 +43,106 @@ class ModelPolicy:
             )
 
 
-def lay_policy(model: Model, policy: Any, fallback: Any = None) -> ModelPolicy:
-    """`policy`, with `fallback` where it abstains. No policy at all is the uniformly random one."""
-    pairs = model.pairs
+def lay_policy(
+    model: Model, policy: Any, fallback: Any = None, horizon: int | None = None
+) -> ModelPolicy:
+    """`policy`, with `fallback` where it abstains. No policy at all is the uniformly random one.
+
+    With a `horizon` the pairs are those of every step, and the policy may have a column `step`.
+    """
+    pairs = model.pairs if horizon is None else pairs_by_step(model.pairs, horizon)
     probability = ratio(np.ones(len(pairs)), np.diff(pairs.offsets)[pairs.state])
-    undecided = has_choice(model) & (policy is not None)
+    undecided = np.tile(has_choice(model, horizon), horizon or 1) & (policy is not None)
     for source in (fallback, policy):
         if source is not None:
-            given = _pair_policy(source, pairs)
+            given = _pair_policy(policy_in(source), model, pairs, horizon)
             probability = np.where(given.decided[pairs.state], given.probability, probability)
             undecided &= ~given.decided
     return ModelPolicy(pairs, probability, undecided)
 
 
-def complete_policy(mdp: SparseMDP, policy: Any, fallback: Any = None) -> Floats:
+def complete_policy(
+    mdp: SparseMDP, policy: Any, fallback: Any = None, horizon: int | None = None
+) -> Floats:
     """The probability of each pair under a policy that decides wherever it can get to."""
-    laid = lay_policy(mdp, policy, fallback)
-    if laid.undecided.any():
+    laid = lay_policy(mdp, policy, fallback, horizon)
+    if laid.undecided.any() and horizon is None:
         laid.check_decides(reached_from(policy_step(mdp, laid.probability), mdp.start > 0))
+    elif laid.undecided.any():
+        reached = [mdp.start > 0]
+        for taken in laid.probability.reshape(horizon or 1, -1)[:-1]:
+            reached.append((taken * reached[-1][mdp.pairs.state]) @ mdp.transitions > 0)
+        laid.check_decides(np.concatenate(reached))
     return laid.probability
 
 
-def has_choice(model: Model) -> Mask:
+def has_choice(model: Model, horizon: int | None = None) -> Mask:
     """Leaves out the states with one action, and those from which nothing is ever paid."""
     several: Mask = np.diff(model.pairs.offsets) > 1
     if not isinstance(model, SparseMDP):
         return several
+    if horizon is not None:  # a terminal reward may wait anywhere
+        return several & ~_is_terminal(model)
     pays = model.pairs.total(model.mean_reward != 0) > 0
     if (pays | ~several).all():
         return several
     return several & leading_to(policy_step(model, np.ones(len(model.pairs))), pays)
 
 
-def _pair_policy(source: Any, pairs: Pairs) -> PairPolicy:
-    if isinstance(source, np.ndarray | list):
-        given = _from_array(numbers("The policy", source), pairs)
+def _is_terminal(model: Model) -> Mask:
+    if isinstance(model, SparseMDP):
+        return model.terminal
+    return model.pairs.total(np.ones(len(model.pairs))) < 1
+
+
+def _pair_policy(source: Any, model: Model, pairs: Pairs, horizon: int | None) -> PairPolicy:
+    """A policy in any form over `pairs`, which are the model's or those of all its steps."""
+    if _depends_on_step(source):
+        if horizon is None:
+            raise InputError("The policy depends on the step, so give its horizon too.")
+        return _offered(_from_table(source, pairs), pairs)
+    if callable(source) and not isinstance(source, Policy):
+        given = _from_function(source, model)
+    elif isinstance(source, np.ndarray | list):
+        given = _from_array(without_dust(numbers("The policy", source)), model.pairs)
     else:
-        policy = read_policy(_respelled(policy_in(source)), Naming(pairs.states.names))
-        given = policy.on(pairs)
-        if len(policy.pairs) and not given.decided.any():
-            raise InputError(
-                "None of the policy's states is in the model, whose states are "
-                f"{pairs.states.describe_some(np.arange(len(pairs.states)))}."
-            )
+        given = _from_table(_respelled(source), model.pairs)
+    _offered(given, model.pairs)
+    steps = horizon or 1
+    return PairPolicy(
+        np.tile(given.probability, steps),
+        np.tile(given.elsewhere, steps),
+        np.tile(given.decided, steps),
+    )
+
+
+def _depends_on_step(source: Any) -> bool:
+    if isinstance(source, Policy):
+        return "step" in source.pairs.states.names and len(source.pairs.states.names) > 1
+    if not (is_frame(source) or isinstance(source, str | PathLike)):
+        return False
+    table = SmallTable.open(source, ["step", "state", "action"])
+    return table.optional("step") is not None and table.optional("state") is not None
+
+
+def _offered(given: PairPolicy, pairs: Pairs) -> PairPolicy:
+    """`given`, if it takes only actions that the model offers."""
     if len(states := np.flatnonzero(given.elsewhere > 0)):
         offered = pairs.action[pairs.state == states[0]]
         raise InputError(
             f"In state {pairs.states.describe(states[0])} the policy takes an action that the "
             f"model does not offer. The actions there are: {pairs.actions.describe_some(offered)}."
+        )
+    return given
+
+
+def _from_table(source: Any, pairs: Pairs) -> PairPolicy:
+    policy = read_policy(source, Naming(pairs.states.names))
+    given = policy.on(pairs)
+    if len(policy.pairs) and not given.decided.any():
+        raise InputError(
+            "None of the policy's states is in the model, whose states are "
+            f"{pairs.states.describe_some(np.arange(len(pairs.states)))}."
         )
     return given
 
@@ -97,6 +155,48 @@ def _respelled(source: Any) -> Any:
             for state, given in source.items()
         }
     return source
+
+
+def _from_function(function: Callable[[Any], Any], model: Model) -> PairPolicy:
+    """The function is asked once about each state that is not terminal."""
+    pairs, objects = model.pairs, as_given(model.pairs.states)
+    entries = [
+        (state, action, chance)
+        for state in np.flatnonzero(~_is_terminal(model)).tolist()
+        for action, chance in _answer(function, objects[state], pairs, state).items()
+    ]
+    states, actions, chances = zip(*entries, strict=True) if entries else ((), (), ())
+    state, chance, size = np.array(states, np.int64), np.array(chances), len(pairs.states)
+    if pairs.actions.frame.dtypes[0].is_numeric():  # as `queue > 2` chooses between 0 and 1
+        actions = tuple(int(a) if isinstance(a, bool | np.bool_) else a for a in actions)
+    pair = pairs.find(state, find(pairs.actions, actions))
+    return PairPolicy(
+        probability=sum_by(pair[pair >= 0], chance[pair >= 0], len(pairs)),
+        elsewhere=sum_by(state[pair < 0], chance[pair < 0], size),
+        decided=np.bincount(state, minlength=size) > 0,
+    )
+
+
+def _answer(
+    function: Callable[[Any], Any], state: Any, pairs: Pairs, code: int
+) -> dict[Any, float]:
+    """The chance of each action, from one action, a dict of chances, or None to abstain."""
+    try:
+        answer = function(state)
+    except Exception as error:
+        error.add_note(f"Raised by the policy for the state {pairs.states.describe(code)}.")
+        raise
+    if answer is None:
+        return {}
+    if not isinstance(answer, Mapping):
+        return {plain(answer): 1.0}
+    chances = without_dust(numbers("The policy's answer", list(answer.values())))
+    if chances.ndim != 1 or not ((chances >= 0).all() and abs(chances.sum() - 1) <= SUM_TOLERANCE):
+        raise InputError(
+            f"In state {pairs.states.describe(code)} the policy returned {shorten(repr(answer))}. "
+            "Return one action, or a dict of actions and probabilities that sum to 1."
+        )
+    return dict(zip(answer, chances / chances.sum(), strict=True))
 
 
 def _from_array(table: Floats, pairs: Pairs) -> PairPolicy:

@@ -10,7 +10,7 @@ from qbound.core.errors import InputError
 from qbound.core.mdp import Outcomes
 from qbound.core.pairs import END, Pairs
 from qbound.io.models.names import LARGEST_REWARD as LARGEST_REWARD
-from qbound.io.models.names import SUM_TOLERANCE, start_distribution
+from qbound.io.models.names import SUM_TOLERANCE, start_distribution, without_dust
 
 Parts = tuple[Pairs, Outcomes, Floats]  # an MDP but for its discount
 
@@ -19,6 +19,8 @@ def checked(pairs: Pairs, outcomes: Outcomes, start: Any, terminal: Mask) -> Par
     """The parts of a valid model, in which arriving in a `terminal` state ends the episode."""
     if terminal.any():
         outcomes = _ended(pairs, outcomes, terminal)
+    chance, variance = without_dust(outcomes.probability), without_dust(outcomes.reward_variance)
+    outcomes = replace(outcomes, probability=chance, reward_variance=variance)
     _check_numbers(pairs, outcomes)
     if not outcomes.probability.all():
         outcomes = _subset(outcomes, outcomes.probability > 0)

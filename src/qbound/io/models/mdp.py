@@ -1,12 +1,13 @@
 """`MDP`: a known model, from any of the forms in which users hold one."""
 
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 from qbound.core.errors import check_number
 from qbound.core.mdp import SparseMDP
 from qbound.io.models.arrays import parts_of_arrays
-from qbound.io.models.gymnasium import parts_of_environment
+from qbound.io.models.gymnasium import parts_of_environment, table_caveats
 from qbound.io.models.table import parts_of_table
 
 
@@ -25,20 +26,26 @@ class MDP(SparseMDP):
         reward_variance: Any = 0.0,
         states: Iterable[Any] | None = None,
         actions: Iterable[Any] | None = None,
+        layout: Literal["SAS", "ASS"] = "SAS",
     ) -> "MDP":
         """A model from P(s′ | s, a) and mean rewards.
 
         `transitions` is [S, A, S], or a SciPy sparse matrix [S·A, S] whose row s·A + a is that
-        pair's. `rewards` is [S, A], or has the shape of `transitions`; -inf marks an action that
-        its state does not offer. `reward_variance`, a number or [S, A], adds normal noise.
-        Arriving in a `terminal` state ends the episode. `start` is a distribution, or a dict of
-        states and weights; by default it is uniform over the states that are not terminal.
-        `states` and `actions` are labels, by default 0, 1, 2, ...
+        pair's. With `layout="ASS"` it is pymdptoolbox's [A, S, S], or its list of one matrix an
+        action. `rewards` is [S, A] or [S], or has the shape of `transitions`; -inf or a masked
+        entry marks an action that its state does not offer. `reward_variance`, a number or [S, A],
+        adds normal noise. Arriving in a `terminal` state ends the episode. `start` is a state, a
+        distribution, or a dict of states and weights; by default it is uniform over the states
+        that are not terminal. `states` and `actions` are labels, by default 0, 1, 2, ...
+
+        Example:
+            transitions = [[[0.9, 0.1], [1, 0]], [[0, 1], [1, 0]]]
+            machine = MDP.from_arrays(transitions, [[10, -5], [2, -5]], gamma=0.9)
         """
         gamma = check_number("gamma", gamma, 0, 1)
         labels = states, actions
-        parts = parts_of_arrays(transitions, rewards, reward_variance, labels, start, terminal)
-        return cls(*parts, gamma)
+        arrays = transitions, rewards, reward_variance
+        return cls(*parts_of_arrays(*arrays, labels, start, terminal, layout), gamma)
 
     @classmethod
     def from_table(
@@ -49,12 +56,24 @@ class MDP(SparseMDP):
         The columns are `state`, `action`, `next_state`, `probability` and `reward`, and optionally
         `terminated` and `reward_variance`. Rows that differ only in reward make it random.
         `start` and `terminal` are as in `from_arrays`.
+
+        Example:
+            rows = pl.read_csv("machine.csv")
+            machine = MDP.from_table(rows, gamma=0.9, start="new", terminal=["scrapped"])
         """
         gamma = check_number("gamma", gamma, 0, 1)
         return cls(*parts_of_table(table, start, terminal), gamma)
 
     @classmethod
     def from_gymnasium(cls, env: Any, *, gamma: float) -> "MDP":
-        """The model in an environment's transition table `P`. A time limit is no part of it."""
+        """The model in an environment's transition table `P`. A time limit is no part of it.
+
+        A copy of the environment is played for some thousands of steps. If a wrapper or `step`
+        contradicts the table, the results on this model carry the warning `table-disagrees`.
+
+        Example:
+            lake = MDP.from_gymnasium(gymnasium.make("FrozenLake-v1"), gamma=0.99)
+        """
         gamma = check_number("gamma", gamma, 0, 1)
-        return cls(*parts_of_environment(env), gamma)
+        mdp = cls(*parts_of_environment(env), gamma)
+        return replace(mdp, caveats=table_caveats(env, mdp))

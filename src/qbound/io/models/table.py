@@ -1,6 +1,8 @@
 """A model held as a table, with one row for each thing that can happen."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -11,27 +13,30 @@ from qbound.core.errors import InputError
 from qbound.core.labels import Labels, spelled_like
 from qbound.core.mdp import Outcomes
 from qbound.core.pairs import END, Pairs
+from qbound.core.scalars import plain, series_of
 from qbound.core.text import shorten
 from qbound.io.cells import as_flags, as_labels, numbers_in
 from qbound.io.formats.frames import is_frame
-from qbound.io.formats.table import Cells
+from qbound.io.formats.table import Cells, simplified
 from qbound.io.models.checks import Parts, checked
-from qbound.io.models.names import column_of, terminal_mask
+from qbound.io.models.names import ObjectLabels, as_given, column_of, terminal_mask
 from qbound.io.tables import SmallTable
 
 REQUIRED = ("state", "action", "next_state", "probability", "reward")
+LABELS = [simplified(name) for name in REQUIRED[:3]]
+OBJECT_TYPES = ("object", "category", "list", "array", "struct")
 NUMBERS = ("probability", "reward", "reward_variance")
 
 
 def parts_of_table(source: Any, start: Any, terminal: Any, encoding: str = "utf-8") -> Parts:
     """See `MDP.from_table`. `source` is a frame or a file."""
-    if hasattr(source, "num_columns"):  # an Arrow table
-        source = pl.DataFrame(source)
+    source, objects = _with_plain_labels(_as_frame(source))
     table = SmallTable.open(source, REQUIRED, encoding)
     if not len(table.batch):
         raise InputError(f"{table.table.origin} has no rows; give one for each transition.")
     states, state, successor = _states(table)
     actions, action = Labels.of(as_labels(_column(table, "action"), "action").to_frame("action"))
+    states, actions = (_remembering(labels, objects) for labels in (states, actions))
     pairs, pair = Pairs.of(states, actions, state, action)
     is_terminal, order = terminal_mask(states, terminal), np.argsort(pair, kind="stable")
     columns = (_numbers(table, name, ~is_terminal[state])[order] for name in NUMBERS)
@@ -42,6 +47,52 @@ def parts_of_table(source: Any, start: Any, terminal: Any, encoding: str = "utf-
         if is_frame(source):
             raise
         raise InputError(f"{table.table.origin}: {error}") from None
+
+
+def _as_frame(source: Any) -> Any:
+    """A dict of columns, a list of dicts, a structured array or an Arrow table becomes a frame."""
+    records = isinstance(source, list) and all(isinstance(row, Mapping) for row in source)
+    structured = isinstance(source, np.ndarray) and source.dtype.names is not None
+    if records or structured or isinstance(source, Mapping) or hasattr(source, "num_columns"):
+        try:
+            return pl.DataFrame(source, strict=False, infer_schema_length=None)
+        except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
+            raise InputError(f"The table cannot be made into a frame: {error}") from None
+    return source.collect() if isinstance(source, pl.LazyFrame) else source
+
+
+def _with_plain_labels(source: Any) -> tuple[Any, dict[str, Any]]:
+    """A frame whose tuples and enums are text, and the object that each such text stands for."""
+    objects: dict[str, Any] = {}
+    if hasattr(source, "reset_index"):
+        levels = [name for name in source.index.names if name not in (None, *source.columns)]
+        source = source.reset_index(levels) if levels else source
+    for name in source.columns if is_frame(source) else ():
+        kind = str(getattr(source[name], "dtype", "")).lower()
+        if simplified(str(name)) not in LABELS or not kind.startswith(OBJECT_TYPES):
+            continue
+        cells = [_hashable(cell) for cell in source[name].to_list()]
+        found = {cell: str(plain(cell)) for cell in cells if isinstance(cell, tuple | Enum)}
+        if found or (kind == "object" and isinstance(source, pl.DataFrame)):
+            objects |= {text: cell for cell, text in found.items()}
+            cells = [found.get(cell, cell) for cell in cells]
+            if isinstance(source, pl.DataFrame):
+                source = source.with_columns(series_of(name, cells))
+            else:
+                source = source.assign(**{name: cells})
+    return source, objects
+
+
+def _hashable(cell: Any) -> Any:
+    """Polars and Parquet hold a tuple as a list, an array or a struct."""
+    parts = cell.values() if isinstance(cell, dict) else cell
+    return tuple(map(_hashable, parts)) if isinstance(cell, list | np.ndarray | dict) else cell
+
+
+def _remembering(labels: Labels, objects: Mapping[str, Any]) -> Labels:
+    if not objects:
+        return labels
+    return ObjectLabels(labels.frame, [objects.get(label, label) for label in as_given(labels)])
 
 
 def _column(table: SmallTable, name: str) -> Cells:
@@ -100,19 +151,26 @@ def _of_one_type(here: pl.Series, there: pl.Series) -> tuple[pl.Series, pl.Serie
         here.dtype.is_integer() and there.dtype.is_integer()
     ):
         return here, there
+    text = spelled_like(there.cast(pl.String), here)
     if here.dtype.is_numeric() and there.dtype.is_numeric():
         converted = there.cast(here.dtype, strict=False)
         if (converted == there).all(ignore_nulls=False):
             return here, converted
-    return here.cast(pl.String), spelled_like(there.cast(pl.String), here)
+    return here.cast(pl.String), text
 
 
-def table_of(rows: list[tuple[Any, ...]]) -> pl.DataFrame:
+def table_of(rows: Sequence[tuple[Any, ...]]) -> pl.DataFrame:
     """Rows of state, action, next state, probability, reward and terminated, as a table."""
     columns = zip((*REQUIRED, "terminated"), zip(*rows, strict=True), strict=True)
     return pl.DataFrame(
-        column_of(name, cells).to_series()
+        _label_column(name, cells)
         if name in REQUIRED[:3]
         else pl.Series(name, np.array(cells, np.float64))
         for name, cells in columns
     )
+
+
+def _label_column(name: str, cells: Sequence[Any]) -> pl.Series:
+    if any(isinstance(cell, tuple | Enum) for cell in cells):
+        return pl.Series(name, list(cells), pl.Object)
+    return column_of(name, cells).to_series()
