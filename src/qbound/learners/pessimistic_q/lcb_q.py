@@ -20,9 +20,17 @@ from qbound.core.compiled import kernel
 from qbound.core.errors import Caveat
 from qbound.core.pairs import CENSORED, END
 from qbound.core.progress import tracked
-from qbound.learners.pessimistic_q.paper import Constants, PessimisticSettings, Tables, transitions
+from qbound.learners.pessimistic_q.paper import Constants, PaperRun, Tables
 from qbound.learners.pessimistic_q.practical import Replayer, Target, replay_count
+from qbound.learners.pessimistic_q.settings import PessimisticSettings
 from qbound.learners.task import STANDARD_ERRORS, Learned, Task, Transitions, standard_errors
+
+
+class Algorithm1(PaperRun):
+    """The paper form."""
+
+    def learn(self, steps: Transitions) -> None:
+        algorithm_1(steps, self.constants, self._pairs.state, self._eligible, self.tables)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,13 +39,17 @@ class LCBQ(PessimisticSettings):
 
     `constants="paper"` follows the paper exactly, with `c_b=√2` by default, and gives the result a
     finite-sample `floor`. The practical form takes `c_b` standard errors off, 1.5 by default.
+
+    Example:
+        qbound.fit(log, gamma=0.9, method=qbound.LCBQ(constants="paper"), reward_range=(0, 1))
     """
 
     name: ClassVar[str] = "lcb-q"
+    _paper_run = Algorithm1
 
     def _learn(self, task: Task) -> Learned:
         if self.constants == "paper":
-            return _paper_form(task, Constants.of(task, self.c_b))
+            return _with_floor(task, Algorithm1.through(task, self.c_b))
         return _practical_form(task, STANDARD_ERRORS if self.c_b is None else self.c_b)
 
 
@@ -50,11 +62,9 @@ def _practical_form(task: Task, c_b: float) -> Learned:
     return run.learned()
 
 
-def _paper_form(task: Task, constants: Constants) -> Learned:
-    tables = Tables.zeros(task.counts.pairs)
-    for steps in transitions(task):
-        algorithm_1(steps, constants, task.counts.pairs.state, task.eligible, tables)
-    learned = tables.learned(task, constants)
+def _with_floor(task: Task, run: Algorithm1) -> Learned:
+    """Lemma 2: with probability 1 − δ, the policy is worth at least V."""
+    learned, constants, tables = run.learned(task), run.constants, run.tables
     if obstacle := _floor_obstacle(task, constants):
         caveat = Caveat("no-floor", f"There is no finite-sample floor on the value: {obstacle}.")
         return replace(learned, warnings=(caveat,))

@@ -1,31 +1,16 @@
 """What the paper forms of Yan, Li, Chen and Fan's two algorithms share."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from abc import ABC, abstractmethod
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from qbound.core.arrays import Floats, Ints
-from qbound.core.errors import InputError, check_number
+from qbound.core.arrays import Floats, Ints, Mask
+from qbound.core.errors import InputError
 from qbound.core.pairs import CENSORED, END, Pairs
 from qbound.learners.iteration import greedy
 from qbound.learners.task import Learned, Task, Transitions
-
-
-@dataclass(frozen=True, kw_only=True)
-class PessimisticSettings:
-    """`constants` picks the form. `c_b` scales the penalty; each form has its own default."""
-
-    constants: Literal["practical", "paper"] = "practical"
-    c_b: float | None = None
-
-    def __post_init__(self) -> None:
-        if self.constants not in ("practical", "paper"):
-            raise InputError(f"constants is {self.constants!r}; give 'practical' or 'paper'.")
-        if self.c_b is not None:
-            object.__setattr__(self, "c_b", check_number("c_b", self.c_b, 0, math.inf, "[)"))
 
 
 class Constants(NamedTuple):
@@ -52,8 +37,22 @@ class Constants(NamedTuple):
             raise InputError("No training row has a known next state. Use the practical form.")
         met = np.append(counts.pairs.state[counts.pair[known]], counts.successor[known])
         states = int(np.count_nonzero(np.bincount(met[met != END])))
-        iota = math.log(states * transitions / (1 - task.estimand.level))
-        low, high = min(0.0, task.estimand.reward_range[0]), max(0.0, task.estimand.reward_range[1])
+        estimand = task.estimand
+        return cls.given(states, transitions, gamma, estimand.reward_range, estimand.level, c_b)
+
+    @classmethod
+    def given(
+        cls,
+        states: int,
+        transitions: int,
+        gamma: float,
+        reward_range: tuple[float, float],
+        level: float,
+        c_b: float | None,
+    ) -> "Constants":
+        """The constants for S, T, γ and δ = 1 − level."""
+        iota = math.log(states * transitions / (1 - level))
+        low, high = min(0.0, reward_range[0]), max(0.0, reward_range[1])
         span = high - low or 1.0
         horizon = float(math.ceil(4 * iota / (1 - gamma)))
         c_b = math.sqrt(2) if c_b is None else c_b
@@ -79,16 +78,34 @@ class Tables(NamedTuple):
         size, states = len(pairs), len(pairs.states)
         return cls(np.zeros(size), np.zeros(size), np.zeros(states), np.full(states, -1))
 
-    def learned(self, task: Task, constants: Constants) -> Learned:
+    def q_in_reward_units(self, constants: Constants) -> Floats:
+        """NaN for a pair that has had no update."""
+        return np.where(self.updates > 0, constants.in_reward_units(self.q), np.nan)
+
+
+class PaperRun(ABC):
+    """A paper form part of the way through its rows. How they are cut up changes nothing."""
+
+    def __init__(self, constants: Constants, pairs: Pairs, eligible: Mask) -> None:
+        self.constants, self.tables = constants, Tables.zeros(pairs)
+        self._pairs, self._eligible = pairs, eligible
+
+    @abstractmethod
+    def learn(self, steps: Transitions) -> None:
+        """Take the next transitions, each of which has a next state or an ending."""
+
+    @classmethod
+    def through(cls, task: Task, c_b: float | None) -> Self:
+        """The run over the training rows whose next state or ending is known."""
+        run = cls(Constants.of(task, c_b), task.counts.pairs, task.eligible)
+        for steps in task.replay():
+            known = steps.successor != CENSORED
+            run.learn(steps if known.all() else steps.some(known))
+        return run
+
+    def learned(self, task: Task) -> Learned:
         """The policy of equation 17; where V never rose, the best of the updated actions."""
-        scores = np.where(self.updates > 0, self.q, -np.inf)
-        scores[self.raised_by[self.raised_by >= 0]] = np.inf
-        q = np.where(self.updates > 0, constants.in_reward_units(self.q), np.nan)
-        return Learned(greedy(task, scores), q)
-
-
-def transitions(task: Task) -> Iterator[Transitions]:
-    """The training rows whose next state or ending is known."""
-    for steps in task.replay():
-        known = steps.successor != CENSORED
-        yield steps if known.all() else steps.some(known)
+        q, updates, _, raised_by = self.tables
+        scores = np.where(updates > 0, q, -np.inf)
+        scores[raised_by[raised_by >= 0]] = np.inf
+        return Learned(greedy(task, scores), self.tables.q_in_reward_units(self.constants))

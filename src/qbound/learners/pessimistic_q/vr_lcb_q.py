@@ -13,7 +13,6 @@ all of a pair's rows, so that the noise of the reward is reduced too, and b is c
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -22,43 +21,15 @@ import numpy as np
 from qbound.core.arrays import Floats, Ints, Mask, ratio
 from qbound.core.compiled import kernel
 from qbound.core.errors import InputError
-from qbound.core.pairs import END
+from qbound.core.pairs import END, Pairs
 from qbound.core.progress import tracked
 from qbound.evaluation.plug_in.value import action_values
-from qbound.learners.pessimistic_q.paper import Constants, PessimisticSettings, Tables, transitions
+from qbound.learners.pessimistic_q.paper import Constants, PaperRun, Tables
 from qbound.learners.pessimistic_q.practical import Replayer, Target, replay_count
+from qbound.learners.pessimistic_q.settings import PessimisticSettings
 from qbound.learners.task import STANDARD_ERRORS, Learned, Task, Transitions, standard_errors
 
 REPLAYS_PER_EPOCH = 3  # the paper's three rows of learning to each one of reference
-
-
-@dataclass(frozen=True, kw_only=True)
-class VRLCBQ(PessimisticSettings):
-    """Variance-reduced pessimistic Q-learning, as a `method` of `fit`.
-
-    `constants="paper"` follows the paper exactly, with `c_b=√2` by default. The practical form
-    takes `c_b` standard errors off, 1.5 by default.
-    """
-
-    name: ClassVar[str] = "vr-lcb-q"
-
-    def _learn(self, task: Task) -> Learned:
-        if self.constants == "paper":
-            return _paper_form(task, Constants.of(task, self.c_b))
-        return _practical_form(task, STANDARD_ERRORS if self.c_b is None else self.c_b)
-
-
-def _practical_form(task: Task, c_b: float) -> Learned:
-    run = Replayer(task, c_b * standard_errors(task, task.behaviour_values))
-    epochs = max(replay_count(task) // REPLAYS_PER_EPOCH, 2)
-    for _ in tracked("Learning", range(epochs), epochs):
-        reference = run.values.copy()
-        mean = action_values(task.counts, reference, task.unknown)
-        target = Target(0.0, mean - c_b * standard_errors(task, reference), reference)
-        run.restart()
-        for _ in range(REPLAYS_PER_EPOCH):
-            run.replay(target)
-    return run.learned()
 
 
 class _Reference(NamedTuple):
@@ -75,29 +46,83 @@ class _Moments(NamedTuple):
     spread: Floats
 
 
-def _paper_form(task: Task, c: Constants) -> Learned:
-    """Algorithm 2."""
-    epochs = ((3 * c.transitions // 4).bit_length() - 1) // 2  # ⌊log₄(3T/4)⌋
-    if epochs < 1:
-        raise InputError("The paper form needs at least 6 transitions. Use the practical form.")
-    pairs = task.counts.pairs
-    stream, tables = _Stream(transitions(task)), Tables.zeros(pairs)
-    for epoch in range(epochs):
-        values = np.append(tables.values, c.end_value)
-        reference = _algorithm_3(stream.take(4**epoch), values, len(pairs), c)
-        tables, moments = Tables.zeros(pairs), _Moments(*np.zeros((3, len(pairs))))
-        for steps in stream.take(3 * 4**epoch):
-            _algorithm_4(steps, c, pairs.state, task.eligible, reference, moments, tables)
-    return tables.learned(task, c)
+class Algorithm2(PaperRun):
+    """The paper form. Epoch k has 4ᵏ rows for its reference, and then learns afresh from 3·4ᵏ.
+
+    There are ⌊log₄(3T/4)⌋ epochs, and any rows after them are not used.
+    """
+
+    def __init__(self, constants: Constants, pairs: Pairs, eligible: Mask) -> None:
+        super().__init__(constants, pairs, eligible)
+        epochs = ((3 * constants.transitions // 4).bit_length() - 1) // 2
+        if epochs < 1:
+            raise InputError("The paper form needs at least 6 transitions. Use the practical form.")
+        self._rows_left = [share * 4**epoch for epoch in range(epochs) for share in (1, 3)]
+        self._begin_reference()
+
+    def learn(self, steps: Transitions) -> None:
+        while len(steps.pair) and self._rows_left:
+            rows = min(len(steps.pair), self._rows_left[0])
+            learning = len(self._rows_left) % 2 == 1
+            (self._update if learning else self._add_to_reference)(steps.some(slice(rows)))
+            steps, self._rows_left[0] = steps.some(slice(rows, None)), self._rows_left[0] - rows
+            if self._rows_left[0] == 0:
+                del self._rows_left[0]
+                (self._begin_reference if learning else self._begin_learning)()
+
+    def _begin_reference(self) -> None:
+        self._last_values = np.append(self.tables.values, self.constants.end_value)
+        self._sums = np.zeros((3, len(self._pairs)))
+
+    def _add_to_reference(self, steps: Transitions) -> None:
+        for power, sums in enumerate(self._sums):  # row by row, so that no cut changes a digit
+            np.add.at(sums, steps.pair, self._last_values[steps.successor] ** power)
+
+    def _begin_learning(self) -> None:
+        self._reference = _algorithm_3(self._sums, self._last_values, self.constants)
+        self._moments = _Moments(*np.zeros((3, len(self._pairs))))
+        self.tables = Tables.zeros(self._pairs)
+
+    def _update(self, steps: Transitions) -> None:
+        c, state = self.constants, self._pairs.state
+        _algorithm_4(steps, c, state, self._eligible, self._reference, self._moments, self.tables)
 
 
-def _algorithm_3(
-    rows: Iterator[Transitions], values: Floats, pairs: int, c: Constants
-) -> _Reference:
-    sums = np.zeros((3, pairs))
-    for steps in rows:
-        for power in range(3):
-            sums[power] += np.bincount(steps.pair, values[steps.successor] ** power, pairs)
+@dataclass(frozen=True, kw_only=True)
+class VRLCBQ(PessimisticSettings):
+    """Variance-reduced pessimistic Q-learning, as a `method` of `fit`.
+
+    `constants="paper"` follows the paper exactly, with `c_b=√2` by default. The practical form
+    takes `c_b` standard errors off, 1.5 by default.
+
+    Example:
+        qbound.fit(log, gamma=0.9, method=qbound.VRLCBQ(c_b=1))
+    """
+
+    name: ClassVar[str] = "vr-lcb-q"
+    _paper_run = Algorithm2
+
+    def _learn(self, task: Task) -> Learned:
+        if self.constants == "paper":
+            return Algorithm2.through(task, self.c_b).learned(task)
+        return _practical_form(task, STANDARD_ERRORS if self.c_b is None else self.c_b)
+
+
+def _practical_form(task: Task, c_b: float) -> Learned:
+    run = Replayer(task, c_b * standard_errors(task, task.behaviour_values))
+    epochs = max(replay_count(task) // REPLAYS_PER_EPOCH, 2)
+    for _ in tracked("Learning", range(epochs), epochs):
+        reference = run.values.copy()
+        mean = action_values(task.counts, reference, task.unknown)
+        target = Target(0.0, mean - c_b * standard_errors(task, reference), reference)
+        run.restart()
+        for _ in range(REPLAYS_PER_EPOCH):
+            run.replay(target)
+    return run.learned()
+
+
+def _algorithm_3(sums: Floats, values: Floats, c: Constants) -> _Reference:
+    """μ and its penalty, from each pair's sums of 1, V̄(s′) and V̄(s′)² over the reference rows."""
     mean, square = ratio(sums[1], sums[0]), ratio(sums[2], sums[0])
     rate = c.iota / np.maximum(sums[0], 1)
     penalty = np.sqrt(np.maximum(square - mean**2, 0) * rate) + (rate**0.75 + rate) / (1 - c.gamma)
@@ -136,19 +161,3 @@ def _algorithm_4(
         q[p] += step * (reward + c.gamma * (advantage + reference.mean[p]) - penalty - q[p])
         if q[p] > values[state[p]] and eligible[p]:
             values[state[p]], raised_by[state[p]] = q[p], p
-
-
-class _Stream:
-    """Hands out the rows in stretches of any length, however they were cut into chunks."""
-
-    def __init__(self, chunks: Iterator[Transitions]) -> None:
-        self._chunks = chunks
-        self._rest = next(chunks)
-
-    def take(self, rows: int) -> Iterator[Transitions]:
-        while rows > len(self._rest.pair):
-            yield self._rest
-            rows -= len(self._rest.pair)
-            self._rest = next(self._chunks)
-        yield self._rest.some(slice(rows))
-        self._rest = self._rest.some(slice(rows, None))
