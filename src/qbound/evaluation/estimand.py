@@ -1,5 +1,6 @@
 """The estimand: a value's discount, where it starts, and the range in which it must lie."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -28,6 +29,8 @@ class Estimand:
     rewards_stated: bool  # reward_range is the user's, and not the observed one
     start: StartKind
     fixed_start: Floats | None  # the weights, where they are not estimated from the rows
+    horizon: int | None = None  # the log has been cut there, and its cases hold the step
+    confounding: float = 1.0  # Λ
 
     def start_rows(self, counts: Counts) -> Floats | None:
         """For each state, the rows from which its start weight is estimated, if it is."""
@@ -47,9 +50,11 @@ class Estimand:
         return float(np.clip(typical_return(counts), *self.return_range))
 
 
-def discounted_range(rewards: Range, gamma: float, may_end: bool) -> Range:
-    """What those rewards allow at γ < 1. An episode that may end can be one step long."""
-    low, high = rewards[0] / (1 - gamma), rewards[1] / (1 - gamma)
+def discounted_range(rewards: Range, gamma: float, may_end: bool, horizon: int | None) -> Range:
+    """What those rewards allow at γ < 1, or in a horizon. An episode that may end can be one step."""
+    steps = horizon or math.inf
+    length = steps if gamma == 1 else (1 - gamma**steps) / (1 - gamma)
+    low, high = rewards[0] * length, rewards[1] * length
     return (min(low, rewards[0]), max(high, rewards[1])) if may_end else (low, high)
 
 

@@ -1,14 +1,15 @@
 """What every estimator is given, what it gives back, and what it may assume."""
 
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Protocol
 
 import polars as pl
 
 from qbound.core.arrays import Floats
-from qbound.core.log import EncodedLog
+from qbound.core.log import Chunk, EncodedLog
 from qbound.evaluation.counting import SplitCounts
 from qbound.evaluation.estimand import Estimand
 from qbound.evaluation.scores import Scores
@@ -25,6 +26,9 @@ class Assumption(Enum):
     FINE_BINS = "what is left inside a bin does not confound"
     COUNTED_SUPPORT = "the tested rows hold every pair and exit that the policy meets"
     THICK_PAIRS = "pairs have rows enough for their counts to be trusted"
+    MARKOV_COVARIATES = "the logged columns hold all of the past that bears on what follows"
+    OVERLAP = "practice sometimes takes the policy's action, wherever the policy leads"
+    KNOWN_BEFOREHAND = "every column that is adjusted for was known before the decision"
     IGNORABLE_CENSORING = "an episode that was cut off went on like the others"
 
 
@@ -40,6 +44,7 @@ class Trial:
     estimand: Estimand
     counts: SplitCounts
     executor: Executor | None
+    constant: Policy | None = None  # the single action that did best on the training rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +59,11 @@ class Evaluation:
     gain_by_state: Floats | None = None
     unsupported: float = 0.0  # the chance that the policy's way leaves the rows behind
     data_needed: pl.DataFrame | None = None  # as `Result.data_needed` gives it
+    over_constant: Scores | None = None  # the gain over `Trial.constant`
+    confounded: Callable[[float], Scores] | None = None  # the gain at any Λ, if one can be hidden
+    row_influence: Callable[[Chunk], Floats] | None = None  # on the gain; it is picklable
+    exhibits: Mapping[str, pl.DataFrame] = field(default_factory=dict)  # tables for the report
+    waived: frozenset[Assumption] = frozenset()  # those of the estimator's that it did not need
 
 
 class Estimator(Protocol):

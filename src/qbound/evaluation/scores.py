@@ -23,6 +23,7 @@ Range = tuple[float, float]
 
 SIDES = (-1, 1)  # the lower end, and the upper
 UNSUPPORTED = "no rows"  # the part of a margin that more rows of the same kind do not shrink
+POWER = 0.8
 HEADROOM = 1.43  # (1.96 + 0.84) / 1.96: a gain of this many margins is proven four times in five
 
 
@@ -117,6 +118,12 @@ def with_one_more_row(margin: float, move: float, level: float) -> float:
 def effective_groups(mass: Floats) -> float:
     """Kish's (Σ m)² / Σ m²: a few clusters may hold all the rows that matter."""
     return float(mass.sum() ** 2 / (mass @ mass)) if mass.any() else len(mass)
+
+
+def detectable_gain(scores: Scores, level: float) -> float:
+    """The smallest gain that scores with this scatter would prove four times in five."""
+    parts = margins(scores, scores.ends[0], level)
+    return sum(parts.values()) + parts["chance"] * float(ndtri(POWER) / ndtri((1 + level) / 2))
 
 
 def growth_needed(scores: Scores, gain: Interval) -> float | None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from qbound.core.arrays import Floats, sum_by
 from qbound.core.counts import Counts
-from qbound.core.errors import InputError, check_number
+from qbound.core.errors import InputError, check_number, check_whole
 from qbound.core.log import Chunk, Edges, EncodedLog, Log, Part
 from qbound.core.pairs import END
 from qbound.evaluation.counting import count
@@ -37,6 +37,8 @@ class Arguments:
     reward_range: Range | None
     return_range: Range | None
     start: Start
+    horizon: int | None = None
+    confounding: float = 1.0
 
     @classmethod
     def checked(
@@ -46,16 +48,24 @@ class Arguments:
         reward_range: Sequence[float] | None,
         return_range: Sequence[float] | None,
         start: Start,
+        horizon: int | None = None,
+        confounding: float = 1,
     ) -> "Arguments":
         """Refuses what is wrong whatever the log."""
         if not (isinstance(start, Mapping | None) or start in ("first", "all")):
             raise InputError(f"start is {start!r}; give 'first', 'all', or states with weights.")
+        if horizon is not None and start not in (None, "first"):
+            raise InputError(
+                "With a horizon, values start at episodes' first rows. Leave start out."
+            )
         return cls(
             check_number("gamma", gamma, 0, 1),
             check_number("level", level, 0, 1, "()"),
             _checked_range("reward_range", reward_range),
             _checked_range("return_range", return_range),
             start,
+            None if horizon is None else check_whole("horizon", horizon, 1),
+            check_number("confounding", confounding, 1, math.inf, "[)"),
         )
 
     def as_json(self) -> dict[str, Any]:
@@ -67,6 +77,8 @@ class Arguments:
             "reward_range": self.reward_range and list(self.reward_range),
             "return_range": self.return_range and list(self.return_range),
             "start": _listed(start) if isinstance(start, Mapping) else start,
+            **({} if self.horizon is None else {"horizon": self.horizon}),
+            **({} if self.confounding == 1 else {"confounding": self.confounding}),
         }
 
     def rows_of(
@@ -98,8 +110,8 @@ class Arguments:
         """The ranges and the start, with their defaults taken from the log."""
         rewards = self.reward_range or rows.reward_range
         may_end = any((each.successor == END).any() for each in counts)
-        if self.gamma < 1:
-            limits = returns = discounted_range(rewards, self.gamma, may_end)
+        if self.gamma < 1 or self.horizon:
+            limits = returns = discounted_range(rewards, self.gamma, may_end, self.horizon)
         elif may_end:
             returns = self.return_range or observed_range(rows)
             limits = (0 if rewards[0] >= 0 else -math.inf, 0 if rewards[1] <= 0 else math.inf)
@@ -112,7 +124,8 @@ class Arguments:
             limits = (-math.inf, math.inf)
         returns, stated = self.return_range or returns, self.reward_range is not None
         start = self._start(rows, split, counts)
-        return Estimand(self.gamma, self.level, rewards, returns, limits, stated, *start)
+        given = self.horizon, self.confounding
+        return Estimand(self.gamma, self.level, rewards, returns, limits, stated, *start, *given)
 
     def _start(
         self, rows: EncodedLog, split: Split, counts: Sequence[Counts]
@@ -121,7 +134,7 @@ class Arguments:
             return "given", _weights(self.start, rows)
         loose = not rows.labelled and rows.breaks >= rows.rows / 4
         default = "all" if self.gamma == 0 or rows.episodes == 1 or loose else "first"
-        if (self.start or default) == "all":
+        if (self.start or ("first" if self.horizon else default)) == "all":
             return "all", None
         if split.unit != "block":
             return "first", None

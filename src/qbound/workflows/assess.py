@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,16 @@ from qbound.checks.registry import doubts, run_checks
 from qbound.core.arrays import Floats
 from qbound.core.errors import Caveat
 from qbound.core.interval import Interval
+from qbound.core.log import EncodedLog
+from qbound.evaluation.confounding import tolerated_confounding
 from qbound.evaluation.estimator import Evaluation, Trial
 from qbound.evaluation.registry import estimator_for
-from qbound.evaluation.scores import growth_needed, interval
+from qbound.evaluation.scores import Scores, detectable_gain, growth_needed, interval, margins
 from qbound.policies.policy import Policy
 from qbound.results.practice import changes
-from qbound.results.result import Facts, Result, Verdict
+from qbound.results.result import NO_MARGINS, Facts, Result, Verdict
+
+Exhibits = dict[str, pl.DataFrame]
 
 
 def assess(
@@ -36,10 +41,15 @@ def assess(
     found = estimator.evaluate(trial, policy, baseline) if trial.split.tested else None
     value, logged_value, gain = _intervals(found, trial.estimand.level)
     evidence = Evidence(trial, policy, baseline, found, reused)
-    caveats = (*trial.log.warnings, *warnings, *run_checks(evidence, estimator.assumptions))
-    return Result(
+    assumptions = estimator.assumptions - (found.waived if found else frozenset())
+    caveats = (*trial.log.warnings, *warnings, *run_checks(evidence, assumptions))
+    verdict = _verdict(gain, caveats)
+    tolerated, curve = _tolerance(trial, found) if verdict == "improves" else (None, {})
+    result = Result(
         policy=policy,
-        verdict=_verdict(gain, caveats),
+        estimator=estimator.name,
+        tolerated_confounding=tolerated,
+        verdict=verdict,
         value=value,
         logged_value=logged_value,
         improvement=gain,
@@ -52,7 +62,55 @@ def assess(
         _pairs=pairs.table(visits=visits.astype(np.int64), q=_q(trial, found) if q is None else q),
         _changes=changes(pairs, visits, policy.on(pairs), found.gain_by_state if found else None),
         _evidence=_data_needed(trial, found),
+        _exhibits={**_columns(trial.log), **curve},
     )
+    return result if found is None else _with_test(result, trial, found)
+
+
+def _with_test(result: Result, trial: Trial, found: Evaluation) -> Result:
+    """The members that only held-out rows can give."""
+    level, by_state = trial.estimand.level, found.gain_by_state
+    gains = {} if by_state is None else {"state_gains": pl.DataFrame({"gain": by_state})}
+    detectable = detectable_gain(found.gain, level)
+    return replace(
+        result,
+        over_constant=found.over_constant and interval(found.over_constant, level),
+        detectable_gain=detectable if 0 < detectable < math.inf else None,
+        _margins=_margins(found.gain, level),
+        _exhibits={**result._exhibits, **found.exhibits, **gains},
+    )
+
+
+def _margins(gain: Scores, level: float) -> pl.DataFrame:
+    """The parts add up to each margin, the last being what the range of values takes back."""
+    below, above = (margins(gain, end, level) for end in gain.ends)
+    shown = interval(gain, level)
+    for parts, margin in (
+        (below, shown.estimate - shown.lower),
+        (above, shown.upper - shown.estimate),
+    ):
+        if not math.isclose(
+            total := sum(parts.values()), margin, abs_tol=1e-9 * abs(gain.estimate)
+        ):
+            parts["range"] = margin - total
+    rows = [(part, below.get(part, 0.0), above.get(part, 0.0)) for part in below | above]
+    listed = [row for row in rows if row[0] == "chance" or any(row[1:])]
+    return pl.DataFrame(listed, NO_MARGINS.schema, orient="row")
+
+
+def _tolerance(trial: Trial, found: Evaluation | None) -> tuple[float | None, Exhibits]:
+    if found is None or found.confounded is None:
+        return None, {}
+    estimand = trial.estimand
+    tolerated, curve = tolerated_confounding(found.confounded, estimand.confounding, estimand.level)
+    return tolerated, {"confounding": curve}
+
+
+def _columns(log: EncodedLog) -> Exhibits:
+    """How each carried column was read."""
+    rows = [(c.name, c.role, c.kind, len(c.categories) or None) for c in log.columns]
+    schema = {"name": pl.String, "role": pl.String, "kind": pl.String, "categories": pl.Int64}
+    return {"columns": pl.DataFrame(rows, schema, orient="row")} if rows else {}
 
 
 def _intervals(found: Evaluation | None, level: float) -> list[Interval | None]:

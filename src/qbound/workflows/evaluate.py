@@ -30,6 +30,7 @@ def evaluate(
     reward_range: Sequence[float] | None = None,
     return_range: Sequence[float] | None = None,
     start: Start = None,
+    confounding: float = 1,
     executor: Any = None,
 ) -> Result:
     """Test a policy on every row of a log. It must not have been chosen by looking at them.
@@ -43,7 +44,9 @@ def evaluate(
 
     The other keywords are those of `fit`.
     """
-    arguments = Arguments.checked(gamma, level, reward_range, return_range, start)
+    arguments = Arguments.checked(
+        gamma, level, reward_range, return_range, start, None, confounding
+    )
     executor = as_executor(executor)
     rows = arguments.rows_of(log, executor)
     naming = Naming.of(rows)

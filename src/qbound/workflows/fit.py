@@ -42,6 +42,7 @@ def fit(
     reward_range: Sequence[float] | None = None,
     return_range: Sequence[float] | None = None,
     start: Start = None,
+    confounding: float = 1,
     allowed: Any = None,
     seed: int = 0,
     executor: Any = None,
@@ -61,7 +62,9 @@ def fit(
         seed: Decides the split.
         executor: A `concurrent.futures.Executor` or a Dask client. It never changes the result.
     """
-    arguments = Arguments.checked(gamma, level, reward_range, return_range, start)
+    arguments = Arguments.checked(
+        gamma, level, reward_range, return_range, start, None, confounding
+    )
     holdout, seed = check_number("holdout", holdout, 0, 1, "[)"), check_whole("seed", seed, 0)
     learner, executor = learner_for(method), as_executor(executor)
 
