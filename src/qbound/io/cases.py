@@ -91,6 +91,8 @@ def typed(cells: Cells, column: Column) -> pl.Series:
     if column.kind == "category":
         return as_labels(cells, "category", optional=True).cast(pl.String)
     if column.kind == "date":
+        if cells.values.dtype in (pl.Date, pl.Datetime):
+            return cells.values
         return column.decoded(measurements(cells.values, "date"))
     numbers = numbers_in(cells)
     cells.check(

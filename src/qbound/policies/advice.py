@@ -96,7 +96,7 @@ def _with_logged_actions(policy: Policy) -> tuple[Labels, Ints]:
     """The log's actions and then any others of the policy, and where the policy's are in those."""
     own = policy.pairs.actions
     logged = policy.coverage.logged.actions if policy.coverage else own
-    place = label_codes(own.frame.to_series(), logged.text.to_list())
+    place = label_codes(own.frame.to_series(), logged.text)
     if not (new := place == UNKNOWN).any():
         return logged, place
     place[new] = len(logged) + np.arange(new.sum())

@@ -35,14 +35,14 @@ class Allowed:
 
     def mask(self, cases: pl.DataFrame, actions: Labels) -> Mask:
         """Cases × actions: whether each is allowed."""
-        listed = label_codes(actions.frame.to_series(), self.pairs.actions.text.to_list())
+        listed = label_codes(actions.frame.to_series(), self.pairs.actions.text)
         state, row = np.unique(self.states_of(cases), return_inverse=True)
         grid = self._permits(np.repeat(state, len(actions)), np.tile(listed, len(state)))
         return grid.reshape(len(state), len(actions))[row]
 
     def on(self, pairs: Pairs) -> Mask:
         """Which of a log's pairs are allowed. Its states must have the columns `names`."""
-        listed = label_codes(pairs.actions.frame.to_series(), self.pairs.actions.text.to_list())
+        listed = label_codes(pairs.actions.frame.to_series(), self.pairs.actions.text)
         return self._permits(self.states_of(pairs.states.frame)[pairs.state], listed[pairs.action])
 
     def _permits(self, state: Ints, action: Ints) -> Mask:

@@ -165,7 +165,7 @@ class Policy(Displayed):
     def by_state(self, actions: Labels) -> Floats:
         """As `chances`, with a row for each state and a last one, of zeros, for UNKNOWN."""
         own = self.pairs
-        action = label_codes(own.actions.frame.to_series(), actions.text.to_list())
+        action = label_codes(own.actions.frame.to_series(), actions.text)
         chances = np.zeros((len(own.states) + 1, len(actions) + 1))
         np.add.at(chances, (own.state, action[own.action]), self.probability)
         return chances

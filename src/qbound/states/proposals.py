@@ -48,7 +48,7 @@ class Proposals:
         proposed = proposed_by(
             self.function, self.title, cases[list(self.names)] if self.names else cases
         )
-        action, empty = label_codes(proposed, self.actions.text.to_list()), empty_cells(proposed)
+        action, empty = label_codes(proposed, self.actions.text), empty_cells(proposed)
         if len(unknown := np.flatnonzero((action == UNKNOWN) & ~empty)):
             known = self.actions.describe_some(np.arange(len(self.actions)))
             raise InputError(

@@ -8,7 +8,7 @@ import polars as pl
 
 from qbound.core.arrays import Floats, Ints, Mask
 from qbound.core.errors import InputError
-from qbound.core.labels import UNKNOWN, Labels
+from qbound.core.labels import UNKNOWN, Labels, spelled_like
 from qbound.core.log import DAY
 from qbound.core.text import shorten
 
@@ -32,24 +32,37 @@ def measurements(values: pl.Series, kind: str) -> Floats:
     return numbers.to_numpy()
 
 
-def label_codes(values: pl.Series, labels: Sequence[str]) -> Ints:
-    """The place of each value among distinct `labels`; UNKNOWN for any other, or an empty cell."""
-    spelled = spellings(labels)
-    which = values.cast(pl.String).cast(pl.Enum(list(spelled)), strict=False).to_physical()
-    return np.take([*spelled.values(), UNKNOWN], which.cast(pl.Int64).fill_null(-1).to_numpy())
+def label_codes(values: pl.Series, labels: Sequence[str] | pl.Series) -> Ints:
+    """The place of each value among distinct `labels`; UNKNOWN for any other, or an empty cell.
+
+    A value may have any of a label's `spellings`.
+    """
+    known = pl.Series(labels, dtype=pl.String)
+    if isinstance(values.dtype, pl.Enum):
+        codes = np.append(label_codes(values.dtype.categories, known), UNKNOWN)
+        return codes.take(values.to_physical().cast(pl.Int64).fill_null(-1).to_numpy())
+    text = values.cast(pl.String)
+    codes = _places(text, known)
+    if (codes == UNKNOWN).sum() > text.null_count():
+        missed = codes == UNKNOWN
+        others = text.filter(missed).unique().drop_nulls()
+        truths = known.filter(known.str.to_lowercase().is_in(list(_TRUTHS))).to_list()
+        meant = {spelled: truths[place] for spelled, place in spellings(truths).items()}
+        meant_codes = _places(spelled_like(others.replace(meant), known), known)
+        codes[missed] = np.append(meant_codes, UNKNOWN)[_places(text.filter(missed), others)]
+    return codes
 
 
 def state_codes(states: Labels, labels: pl.DataFrame) -> Ints:
     """Which of `states` each row of the same columns is; UNKNOWN for any other."""
     if labels.width == 1:
-        return label_codes(labels.to_series(), states.text.to_list())
-    own, given = {}, {}
-    for i, name in enumerate(states.names):
-        known = states.frame[name].cast(pl.String).unique().to_list()
-        own[f"{i}"], given[f"{i}"] = (label_codes(f[name], known) for f in (states.frame, labels))
-    coded = pl.DataFrame(own).with_row_index("code")
-    found = pl.DataFrame(given).join(coded, on=list(own), how="left", maintain_order="left")
-    return found["code"].cast(pl.Int64).fill_null(UNKNOWN).to_numpy()
+        return label_codes(labels.to_series(), states.text)
+    spelled = []
+    for own in states.frame:
+        known = own.unique().cast(pl.String)
+        code = label_codes(labels[own.name], known)
+        spelled.append(known.extend_constant(None, 1).gather(code))
+    return states.find(pl.DataFrame(spelled))
 
 
 def named_states(texts: Sequence[str], codes: Ints) -> pl.DataFrame:
@@ -58,12 +71,15 @@ def named_states(texts: Sequence[str], codes: Ints) -> pl.DataFrame:
 
 
 def spellings(labels: Sequence[str]) -> dict[str, int]:
-    """Each text that stands for one of `labels`, and the place of that label.
-
-    Whole numbers turn into floats when a column gains a gap or a fraction, so 3.0 finds 3.
-    """
+    """Each text that stands for one of `labels`, such as 3.0 for 3, and the place of that label."""
     others = {text: i for i, label in enumerate(labels) for text in _other_spellings(label)}
     return others | {label: i for i, label in enumerate(labels)}
+
+
+def _places(text: pl.Series, known: pl.Series) -> Ints:
+    places = known.to_frame("text").with_row_index("place")
+    found = text.to_frame("text").join(places, on="text", how="left", maintain_order="left")
+    return found["place"].cast(pl.Int64).fill_null(UNKNOWN).to_numpy(writable=True)
 
 
 def _other_spellings(label: str) -> Sequence[str]:
