@@ -1,5 +1,6 @@
 import logging
 from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -142,3 +143,42 @@ def test_the_cases_outside_the_log_are_counted(caplog):
     with caplog.at_level(logging.INFO, "qbound"):
         qbound.recommend(policy, cases)
     assert caplog.messages == ["3 of 5 cases lie outside what the log covered (2 in age)."]
+
+
+RAW = pl.DataFrame(
+    {"age": [20, 50, 70], "joined": [date(2024, 1, d) for d in (1, 2, 30)], "ward": list("xxy")}
+)
+
+
+def raw_log():
+    frame = RAW.with_columns(action=pl.Series(list("aba")), reward=1.0, nurse=7)
+    return qbound.read_log(frame, features=RAW.columns, adjust=["nurse"]).source.rows()
+
+
+def test_rules_explore_what_their_rows_had_and_count_strays_in_any_feature(caplog):
+    log = raw_log()
+    policy = read_policy({"age < 60": "a", "age >= 60": "a"}, Naming.of(log)).covering(log)
+    cases = pl.concat([RAW, RAW]).with_columns(
+        age=pl.Series([20, 50, 70, None, 50, 71]), ward=pl.Series(list("xxyxzz"))
+    )
+    with caplog.at_level(logging.INFO, "qbound"):
+        advised = qbound.recommend(policy, cases.drop("joined"), explore=1)
+    assert advised["propensity"].to_list() == [0.5, 0.5, 1, 0.5, 0.5, 1]
+    assert caplog.messages == [
+        "3 of 6 cases lie outside what the log covered (2 in ward, 2 in age)."
+    ]
+
+
+def test_a_function_meets_a_files_columns_as_it_met_the_logs(tmp_path):
+    seen = []
+
+    def watching(cases):
+        seen.append(cases)
+        return ["a"] * len(cases)
+
+    log = raw_log()
+    policy = read_policy(watching, Naming.of(log).without_adjust()).covering(log)
+    RAW.write_csv(tmp_path / "today.csv")
+    for source in (policy, watching):
+        qbound.recommend(source, tmp_path / "today.csv")
+    assert [(cases.schema, cases.rows()) for cases in seen] == [(RAW.schema, RAW.rows())] * 3

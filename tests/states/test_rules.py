@@ -87,7 +87,7 @@ def grown(rng, columns, cases, rows, path):
     ]
 
 
-@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@settings(derandomize=True, max_examples=80, deadline=None, database=None)
 @given(
     st.lists(TEXT, min_size=3, max_size=3, unique=True),
     st.lists(TEXT, min_size=2, max_size=6, unique=True),

@@ -81,3 +81,24 @@ def test_bins_stay_and_the_step_makes_way_for_a_state_of_its_name():
 def test_a_state_column_with_a_name_of_our_tables_is_refused():
     with pytest.raises(qbound.InputError, match="'visits' is one that qbound's tables use"):
         within_horizon(rows_of(FRAME.rename({"wear": "visits"}), state="visits"), 2)
+
+
+def test_with_features_the_step_is_one_more_and_a_column_for_the_test_makes_way():
+    frame = FRAME.with_columns(step=pl.int_range(9) * 10)
+    log = within_horizon(rows_of(frame, state=None, features=["wear"], adjust=["step"]), 3)
+    (chunk,) = log.chunks()
+    goes_on = chunk.successor >= 0
+    assert [(each.name, each.role) for each in log.columns] == [
+        ("wear", "feature"),
+        ("step_", "adjust"),
+        ("step", "feature"),
+    ]
+    moves = zip(
+        log.cases(chunk, goes_on).rows(), log.next_cases(chunk, goes_on).rows(), strict=True
+    )
+    assert sorted(moves) == [
+        ((0, 0, 0), (1, 10, 1)),
+        ((0, 50, 0), (1, 60, 1)),
+        ((1, 10, 1), (0, 20, 2)),
+        ((1, 70, 0), (1, 80, 1)),
+    ]

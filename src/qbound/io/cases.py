@@ -1,6 +1,7 @@
 """Today's cases, with each column read as a policy's log had it."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,14 +10,14 @@ import polars as pl
 from qbound.core.errors import InputError
 from qbound.core.log import Column
 from qbound.core.text import shorten
+from qbound.io.carried import ColumnReader, Profile, read_as
 from qbound.io.cells import as_labels, numbers_in
-from qbound.io.formats.table import Batch, Cells
+from qbound.io.formats.table import Cells
 from qbound.io.keyed import same_column
 from qbound.io.tables import SmallTable
 from qbound.states.bins import binned, range_labels
 from qbound.states.encoder import Encoder, Grid
 from qbound.states.rules import Rules
-from qbound.states.values import measurements
 
 _LACKING = "Add it, or name the state with --state (state= in Python)."
 
@@ -36,77 +37,66 @@ class Cases:
         """One of a policy's columns, without stray spaces and with null for an empty cell."""
         name = self.renamed.get(name, name)
         cells = self.table.optional(name)
-        return _tidied(cells) if cells and same_column(name, cells.values.name) else None
+        return cells.tidy() if cells and same_column(name, cells.values.name) else None
 
     def column(self, name: str) -> Cells:
         """Likewise, for a column that must exist."""
         lone, name = name == self.lone, self.renamed.get(name, name)
         if lone:
-            return _tidied(*self.table.states([name], _LACKING))
+            return self.table.states([name], _LACKING)[0].tidy()
         cells = self.table.column(name, f"The policy reads it. {_LACKING}")
         if not same_column(name, cells.values.name):
             raise InputError(
                 f"{cells.origin} has no column '{shorten(name)}'. The policy tells 'step' and "
                 "'step_' apart: the second counts an episode's steps from 0. Add it."
             )
-        return _tidied(cells)
+        return cells.tidy()
 
     def read_by(self, encoder: Encoder, logged: Sequence[Column] = ()) -> list[pl.Series]:
-        """The columns that an encoder reads. A function gets them as the `logged` ones were."""
-        kinds = {column.name: column for column in logged}
-        columns = []
-        for name in encoder.names:
-            cells = self.column(name)
-            if name in encoder.edges:
-                values = _ranges(cells, encoder.edges[name])
-            elif isinstance(encoder, Grid):
-                values = as_labels(cells, "state", optional=True)
-            elif isinstance(encoder, Rules):
-                values = (
-                    typed(cells, encoder.cut_by[name]) if name in encoder.cut_by else cells.values
-                )
-            else:
-                values = typed(cells, kinds[name]) if name in kinds else self._guessed(cells)
-            columns.append(values.alias(name))
-        return columns
+        """The columns that an encoder reads. `logged` are those of its log, if they are known."""
+        known = {column.name: column for column in logged}
+        return [
+            _read(self.column(name), encoder, name, known.get(name)).alias(name)
+            for name in encoder.names
+        ]
 
     def whole(self) -> pl.DataFrame:
         """Every column, for a function that has met no log."""
         frame, batch = self.table.frame(), self.table.batch
-        cells = (_tidied(Cells(batch.origin, batch.rows, values)) for values in frame)
-        return pl.DataFrame([self._guessed(each) for each in cells])
-
-    def _guessed(self, cells: Cells) -> pl.Series:
-        """A frame's types decide, and in a file a column is a number if all of its cells are."""
-        if cells.origin.from_zero or cells.values.dtype != pl.String:
-            return cells.values
-        for dtype in (pl.Int64, pl.Float64):
-            if (cast := cells.values.cast(dtype, strict=False)).count() == cells.values.count():
-                return cast
-        return cells.values
+        cells = (Cells(batch.origin, batch.rows, values).tidy() for values in frame)
+        return pl.DataFrame([_as_a_log_would(each) for each in cells])
 
 
-def typed(cells: Cells, column: Column) -> pl.Series:
-    """The cells as that kind of column."""
-    if column.kind == "category":
-        return as_labels(cells, "category", optional=True).cast(pl.String)
-    if column.kind == "date":
-        if cells.values.dtype in (pl.Date, pl.Datetime):
-            return cells.values
-        return column.decoded(measurements(cells.values, "date"))
-    numbers = numbers_in(cells)
-    cells.check(
-        cells.values.is_not_null() & pl.Series(~np.isfinite(numbers)),
-        "is '{}', which is not a finite number",
-        "Correct the cell, or leave it empty.",
-    )
-    return pl.Series(cells.values.name, numbers, nan_to_null=True)
+def _read(cells: Cells, encoder: Encoder, name: str, logged: Column | None) -> pl.Series:
+    if name in encoder.edges:
+        return _ranges(cells, encoder.edges[name])
+    if isinstance(encoder, Grid):
+        return as_labels(cells, "state", optional=True)
+    if not isinstance(encoder, Rules):
+        return _for_function(cells, logged) if logged else _as_a_log_would(cells)
+    column = encoder.cut_by.get(name, logged)
+    if column is None or column.kind == "category":
+        return as_labels(cells, "category", optional=True)
+    return read_as(cells, logged if logged and logged.kind == column.kind else column)
 
 
-def _tidied(cells: Cells) -> Cells:
-    """Every row stays."""
-    kept = pl.repeat(True, len(cells.rows), eager=True)
-    return Batch(cells.origin, cells.rows, {0: cells.values, 1: kept}).tidy()[0]
+def _for_function(cells: Cells, column: Column) -> pl.Series:
+    """In the type that the function met in its log, where today's values fit that."""
+    values = read_as(cells, column)
+    if not column.whole:
+        return values
+    short = values.cast(pl.Date if column.kind == "date" else pl.Int64, strict=False)
+    return short if short.cast(values.dtype).equals(values) else values
+
+
+def _as_a_log_would(cells: Cells) -> pl.Series:
+    """A frame's types decide. A text file's column is numbers or dates if all of its cells are."""
+    if cells.origin.untyped:
+        with suppress(InputError):  # such as an id with too many labels, which stays text
+            profile = Profile.of(cells, "feature", False, None)
+            reader = ColumnReader.of(cells.values.name, "feature", profile, False)
+            return reader.column.decoded(reader.floats(cells))
+    return cells.values
 
 
 def _ranges(cells: Cells, edges: Sequence[float]) -> pl.Series:

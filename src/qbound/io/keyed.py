@@ -29,7 +29,7 @@ from qbound.states.step import STEP_NAMES
 
 Entries = Callable[[Any], Iterable[tuple[Any, Any]]]  # a dict's value as actions, each with a value
 
-MAX_RULES = 5_000
+MAX_RULES = 2_000
 TELLING_LABELS = 20  # a table is one of rules only if one of its first labels is a rule
 
 

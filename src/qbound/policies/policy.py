@@ -1,5 +1,6 @@
 """What to do in each state, or to keep current practice."""
 
+from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -121,12 +122,9 @@ class Policy(Displayed):
             >>> result.policy({"age": 52, "region": "north"})
             'call'
         """
-        cells = cells_of(state, self.encoder.names, self.is_table)
-        code = self._codes.get(tuple(map(str, cells.values()))) if self.is_table else None
-        if code is None:
-            columns = [series_of(name, [cell]) for name, cell in cells.items()]
-            code = self.states_of(pl.DataFrame(columns or {"case": [0]}))[0]
-        action = int(self.likeliest[code])
+        action = int(
+            self.likeliest[self._state_of(cells_of(state, self.encoder.names, self.is_table))]
+        )
         return None if action == UNKNOWN else self.pairs.actions.frame.item(action, 0)
 
     def __repr__(self) -> str:
@@ -210,6 +208,20 @@ class Policy(Displayed):
         """The states by their labels' texts, since a simulation asks for one at every step."""
         labels = self.pairs.states.frame.cast(pl.String).iter_rows()
         return {label: code for code, label in enumerate(labels)}
+
+    def _state_of(self, cells: dict[str, Any]) -> int:
+        """`states_of` for one case, with no frame where it can do without."""
+        if isinstance(self.encoder, Rules):
+            rule = self.encoder.find_one(cells)
+            return self._codes.get((self.encoder.texts[rule],), UNKNOWN) if rule >= 0 else UNKNOWN
+        labels = {name: str(cell) for name, cell in cells.items() if cell is not None}
+        for name, edges in self.encoder.edges.items():
+            if isinstance(cells[name], int | float):
+                labels[name] = range_labels(edges)[bisect_right(edges, cells[name])]
+        if self.is_table and (key := tuple(labels.values())) in self._codes:
+            return self._codes[key]
+        columns = [series_of(name, [cell]) for name, cell in cells.items()]
+        return int(self.states_of(pl.DataFrame(columns or None, height=1))[0])
 
     def _has_states_like(self, states: Labels) -> bool:
         own = self.pairs.states

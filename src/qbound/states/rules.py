@@ -5,10 +5,12 @@ every rule, the texts leave that unsaid, so the rules for a log without gaps nee
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import and_
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,11 +22,12 @@ from qbound.core.log import Column, Edges
 from qbound.core.text import shorten
 from qbound.states.bins import bin_of
 from qbound.states.conditions import Condition, Rule, in_order, parse_rule, rule_text
-from qbound.states.values import empty_cells, label_codes, measurements, named_states
+from qbound.states.values import empty_cells, label_codes, measurements, named_states, spellings
 
 __all__ = ["Condition", "Rules"]
 
 WORD = 64  # rules are tested this many at a time, one a bit
+_EMPTY = -2  # the place of the empty cell in a cut, before that of UNKNOWN
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +100,13 @@ class Rules:
             place = np.bitwise_count(met - np.uint64(1)).astype(np.int64)  # of the one set bit
             found = np.where(met, first + place, found)
         return found
+
+    def find_one(self, case: Mapping[str, Any]) -> int:
+        """As `find`, without the cost of a frame: a simulation asks at every step."""
+        met = np.ones(len(self), np.bool_)
+        for cut in self._cuts:
+            met &= cut.meets[:, cut.cell_of_one(case[cut.name])]
+        return int(met.argmax()) if met.any() else UNKNOWN
 
     def check_exclusive(self) -> None:
         """Refuse rules, as a user may edit them, of which one case could meet two."""
@@ -181,7 +191,20 @@ class _Cut:
             cell = bin_of(measurements(values, self.column.kind), self.edges)
         else:
             cell = np.zeros(len(values), np.int64)
-        return np.where(empty_cells(values), -2, cell)
+        return np.where(empty_cells(values), _EMPTY, cell)
+
+    def cell_of_one(self, value: Any) -> int:
+        if value is None:
+            return _EMPTY
+        if self.column.kind == "category":
+            return self._spelled.get(str(value), UNKNOWN)
+        if self.column.kind == "number" and isinstance(value, int | float):
+            return bisect_right(self.edges, value)
+        return int(self.cell_of(pl.Series(self.name, [value]))[0])
+
+    @cached_property
+    def _spelled(self) -> dict[str, int]:
+        return spellings(self.labels)
 
     def _values_in(self, condition: Condition) -> list[bool]:
         if self.column.kind == "category":

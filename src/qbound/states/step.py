@@ -64,8 +64,9 @@ def within_horizon(log: EncodedLog, horizon: int, executor: Executor | None = No
         breaks=min(log.breaks, max(unfinished, 0)),
         undeclared_ends=log.undeclared_ends and unfinished > 0,
     )
-    grid = log.encoder if featured else Grid((*log.encoder.names, name), log.encoder.edges)
-    return encode(shortened, grid, executor)
+    if featured:
+        return shortened
+    return encode(shortened, Grid((*log.encoder.names, name), log.encoder.edges), executor)
 
 
 class _Totals(NamedTuple):

@@ -14,7 +14,8 @@ from qbound.core.errors import InputError, check_number, check_whole
 from qbound.core.labels import Labels
 from qbound.core.pairs import Pairs
 from qbound.core.text import listing, shorten
-from qbound.io.cases import Cases, typed
+from qbound.io.carried import read_as
+from qbound.io.cases import Cases
 from qbound.io.formats.table import simplified
 from qbound.io.keyed import Naming
 from qbound.io.policies import read_table_policy, spelled_policy
@@ -104,7 +105,7 @@ class Advice:
             # A column that the policy does not read may be absent, or hold anything.
             with suppress(InputError):
                 if cells := self.cases.optional(extent.column.name):
-                    strays[extent.column.name] = extent.outside(typed(cells, extent.column))
+                    strays[extent.column.name] = extent.outside(read_as(cells, extent.column))
         unseen = (self.table[ADDED[1]] == "unseen").to_numpy()
         count = int(np.any([unseen, *strays.values()], axis=0).sum())
         counts = sorted(((int(each.sum()), name) for name, each in strays.items()), reverse=True)
