@@ -70,6 +70,19 @@ def test_one_action_for_all(source):
     assert decisions(read_policy(source, NAMING)) == ["fix"] * 6
 
 
+@pytest.mark.parametrize("action", [None, " ", np.nan, ["a"], np.array([1, 2]), len])
+def test_always_needs_one_action(action):
+    with pytest.raises(InputError, match="give it one action"):
+        qbound.always(action)
+
+
+def test_a_table_of_ranges_serves_a_model_whose_states_are_numbers():
+    model = qbound.problems.machine_replacement(5)
+    listed = {wear: "keep" if wear < 2 else "replace" for wear in range(5)}
+    ranges = {"< 2": "keep", ">= 2": "replace"}
+    assert qbound.solve(model, policy=ranges).value == qbound.solve(model, policy=listed).value
+
+
 def test_an_action_that_the_log_lacks_has_the_last_column():
     assert qbound.always("sell").chances(STATES, LOG.pairs.actions).tolist() == [[0, 0, 1]] * 6
     assert qbound.always("sell").on(LOG.pairs).elsewhere.tolist() == [1] * 6

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import qbound
 from qbound.cli.flags import Output, Scheduler, argument, given
-from qbound.cli.imported import names_code
 from qbound.cli.log_flags import Anytime, Baseline, Learning, Limits, Valuing, gamma_option
 from qbound.cli.policy_names import named_policy
 from qbound.cli.reading import Reading
 from qbound.cli.scheduler import connected
 from qbound.cli.terminal import note, note_edits, present, working
 from qbound.core.errors import InputError
+from qbound.io.imports import names_code
 
 if TYPE_CHECKING:
     from qbound.results.result import Result

@@ -8,9 +8,9 @@ import typer
 
 import qbound
 from qbound.cli.flags import Encoding, Gamma, Json, Level, Output, argument, given, option
-from qbound.cli.imported import imported_function, names_code
 from qbound.cli.terminal import note, present, working
 from qbound.cli.values import assignments, number_in
+from qbound.io.imports import imported_function, names_code
 
 ACTING, OBJECTIVE, PRECISION = "A policy of your own", "What counts", "The sweeps to expect"
 POLICY_FORMS = "A result's folder, a policy's table, always:ACTION or module:function."

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import qbound
-from qbound.cli.imported import imported_function, names_code
 from qbound.cli.reading import Reading
 from qbound.core.errors import InputError
+from qbound.io.imports import imported_function, names_code
 
 if TYPE_CHECKING:
     import polars as pl

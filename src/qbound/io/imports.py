@@ -1,10 +1,8 @@
-"""The object in a user's own code that `module:name` stands for."""
+"""`module:object`: something in the user's own code."""
 
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import reduce
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -13,25 +11,35 @@ from qbound.core.errors import InputError
 from qbound.core.text import printable
 
 
-def names_an_object(text: str) -> bool:
-    """Whether `text` is `module:name` or `file.py:name`, and is not itself the name of a file."""
+def names_code(text: str) -> bool:
+    """Whether `text` is module:object or file.py:object. A file of that very name comes first."""
     return bool(re.fullmatch(r"([\w.]+|.+\.py):[\w.]+", text)) and not Path(text).exists()
 
 
-@contextmanager
-def imported(text: str) -> Iterator[Any]:
-    """The object. Whatever the user's code raises meanwhile is refused as a failure to load it."""
-    module, _, path = text.rpartition(":")
+def imported(name: str) -> Any:
+    """The object that module:object or file.py:object names."""
+    module, _, path = name.rpartition(":")
     folder = Path.cwd()
     if module.endswith(".py"):
         folder, module = Path(module).expanduser().resolve().parent, Path(module).stem
     if str(folder) not in sys.path:  # as `python -m` has it; a console script does not
         sys.path.insert(0, str(folder))
     try:
-        yield reduce(getattr, path.split("."), import_module(module))
+        found: Any = import_module(module)
+        for attribute in path.split("."):
+            found = getattr(found, attribute)
     except Exception as error:
         cause = printable(f"{type(error).__name__}: {error}")
         raise InputError(
-            f"Cannot load {printable(text)} ({cause}). The module is looked for in "
+            f"Cannot load {printable(name)} ({cause}). The module is looked for in "
             f"{printable(str(folder))} and among the installed packages."
         ) from error
+    return found
+
+
+def imported_function(name: str) -> Callable[..., Any]:
+    """The function that module:function names."""
+    found: Callable[..., Any] = imported(name)
+    if not callable(found):
+        raise InputError(f"{printable(name)} is a {type(found).__name__}. Name a function.")
+    return found

@@ -13,10 +13,10 @@ from qbound.core.arrays import Floats, Ints, sum_by
 from qbound.core.errors import InputError, check_number
 from qbound.core.labels import Labels
 from qbound.core.pairs import Pairs
-from qbound.core.text import printable, shorten
+from qbound.core.text import shorten
 from qbound.io.cells import as_numbers
 from qbound.io.formats.table import Cells, Origin
-from qbound.io.imports import imported, names_an_object
+from qbound.io.imports import imported_function, names_code
 from qbound.io.keyed import Keyed, Naming, lone_among
 from qbound.policies.policy import Policy, always, proposing
 from qbound.states.encoder import Grid
@@ -53,15 +53,7 @@ def spelled_policy(source: Any) -> Any:
         return always(rest)
     if prefix == "column":
         return ProposedIn(rest.strip())
-    if not names_an_object(source):
-        return source
-    with imported(source) as found:
-        if callable(found) or isinstance(found, Mapping):
-            return found
-    raise InputError(
-        f"{printable(source)} is a {type(found).__name__}. Name a function that takes a Polars "
-        "frame of cases, and returns an action for each."
-    )
+    return imported_function(source) if names_code(source) else source
 
 
 def read_table_policy(source: Any, naming: Naming) -> Policy:

@@ -25,27 +25,27 @@ def cells_of(state: Any, names: Sequence[str], labelled: bool) -> dict[str, Any]
     if several and not labelled and all(re.fullmatch(r"x\d+", name) for name in names):
         return _named({f"x{i}": value for i, value in enumerate(state)}, names)
     if len(names) <= 1 and (labelled or not several):
-        return {name: _cell(state) for name in names}
+        return {name: as_cell(state) for name in names}
     if not (several and labelled and len(state) == len(names)):
         raise InputError(
             f"{shorten(repr(state))} is not a case for this policy. Give a dict with a value for "
             f"each of {_listed(names)}."
         )
-    return dict(zip(names, map(_cell, state), strict=True))
+    return dict(zip(names, map(as_cell, state), strict=True))
 
 
 def _named(case: Mapping[Any, Any], names: Sequence[str]) -> dict[str, Any]:
     if len(names) == 1 and names[0] not in case and list(case) == ["state"]:
-        return {names[0]: _cell(case["state"])}
+        return {names[0]: as_cell(case["state"])}
     if lacking := [name for name in names if name not in case]:
         raise InputError(
             f"The case lacks {_listed(lacking)}, which the policy reads. Add a value for each, or "
             "None where it is not known."
         )
-    return {name: _cell(case[name]) for name in names}
+    return {name: as_cell(case[name]) for name in names}
 
 
-def _cell(value: Any) -> Any:
+def as_cell(value: Any) -> Any:
     """As a table holds it, with None for an empty cell."""
     cell = None if value is None else plain(value)
     cell = cell.strip() if isinstance(cell, str) else cell

@@ -1,7 +1,7 @@
 """What to do in each state, or to keep current practice."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -21,7 +21,7 @@ from qbound.display import Displayed
 from qbound.policies.allowed import Allowed
 from qbound.policies.coverage import Coverage
 from qbound.policies.merging import merged
-from qbound.policies.one_case import cells_of
+from qbound.policies.one_case import as_cell, cells_of
 from qbound.policies.sql import case_expression
 from qbound.states.bins import binned, range_labels
 from qbound.states.conditions import Rule, rule_text
@@ -227,7 +227,9 @@ class Policy(Displayed):
         own = self.pairs.states
         lone = len(own.names) == len(states.names) == 1
         if self.is_table:
-            return lone or set(own.names) == set(states.names)
+            measured = (states.frame.schema.get(name) for name in self.encoder.edges)
+            unbinned = any(dtype and dtype.is_numeric() for dtype in measured)
+            return (lone or set(own.names) == set(states.names)) and not unbinned
         return lone and states.text.is_in(own.text.implode()).all()
 
     def _rules(self, brief: bool = False) -> dict[int, Rule]:
@@ -254,10 +256,10 @@ def always(action: Any) -> Policy:
     Example:
         >>> qbound.evaluate(qbound.always("call"), log, gamma=0, baseline=qbound.always("wait"))
     """
-    label = series_of("action", [action.strip() if isinstance(action, str) else action])
-    if isinstance(action, list | set | Mapping) or action != action or label[0] in (None, ""):
+    several = isinstance(action, Iterable) and not isinstance(action, str | tuple)
+    if several or callable(action) or (label := as_cell(action)) is None:
         raise InputError(f"always was given {shorten(repr(action))}; give it one action.")
-    return Policy.of(Rules.of([[]]), Labels(label.to_frame()), np.ones((1, 1)))
+    return Policy.of(Rules.of([[]]), Labels(pl.DataFrame({"action": [label]})), np.ones((1, 1)))
 
 
 def proposing(proposals: Proposals) -> Policy:
