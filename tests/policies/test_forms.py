@@ -83,6 +83,13 @@ def test_a_table_of_ranges_serves_a_model_whose_states_are_numbers():
     assert qbound.solve(model, policy=ranges).value == qbound.solve(model, policy=listed).value
 
 
+def test_whole_actions_that_pandas_saved_as_floats_are_the_logs():
+    numbered = FRAME.with_columns(action=(pl.col("action") == "fix").cast(int))
+    log = qbound.read_log(numbered, state="wear").source.rows()
+    table = pd.DataFrame({"state": ["wear < 1", "wear >= 1"], "action": [None, 1]})
+    assert decisions(read_policy(table, Naming.of(log)), log.pairs) == [None, "1", "1"]
+
+
 def test_an_action_that_the_log_lacks_has_the_last_column():
     assert qbound.always("sell").chances(STATES, LOG.pairs.actions).tolist() == [[0, 0, 1]] * 6
     assert qbound.always("sell").on(LOG.pairs).elsewhere.tolist() == [1] * 6

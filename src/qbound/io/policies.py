@@ -11,7 +11,7 @@ import polars as pl
 
 from qbound.core.arrays import Floats, Ints, sum_by
 from qbound.core.errors import InputError, check_number
-from qbound.core.labels import Labels
+from qbound.core.labels import UNKNOWN, Labels
 from qbound.core.pairs import Pairs
 from qbound.core.text import shorten
 from qbound.io.cells import as_numbers
@@ -22,6 +22,7 @@ from qbound.policies.policy import Policy, always, proposing
 from qbound.states.encoder import Grid
 from qbound.states.proposals import Proposals, ProposedIn, title_of
 from qbound.states.rules import Rules
+from qbound.states.values import label_codes
 
 _ROUNDING = 0.005  # how far typed probabilities, such as three of 0.333, may sum from 1
 
@@ -136,6 +137,8 @@ def _is_file(text: str) -> bool:
 
 def _fitted(policy: Policy, naming: Naming) -> Policy:
     """The same policy, on the columns and actions of `naming`."""
+    if naming.pairs is not None and not policy.is_function:
+        policy = _with_actions_as_logged(policy, naming.pairs.actions)
     match policy.encoder:
         case Rules() as rules:
             pairs, encoder = respelled_rules(policy.pairs, rules, naming, "policy")
@@ -146,6 +149,16 @@ def _fitted(policy: Policy, naming: Naming) -> Policy:
             bound = proposing(replace(proposals, actions=actions))
             return replace(bound, trained_on=policy.trained_on, fingerprint=policy.fingerprint)
     return _renamed(policy, naming)
+
+
+def _with_actions_as_logged(policy: Policy, logged: Labels) -> Policy:
+    """A table with an empty action comes back from pandas with 1.0 for the action 1."""
+    own = policy.pairs.actions
+    code = label_codes(own.text, logged.text)
+    spelled = logged.text.gather(code).zip_with(pl.Series(code != UNKNOWN), own.text)
+    if spelled.equals(own.text) or spelled.is_duplicated().any():
+        return policy
+    return replace(policy, pairs=replace(policy.pairs, actions=Labels(spelled.to_frame("action"))))
 
 
 def _spellings(names: Sequence[str], naming: Naming, noun: str, exactly: bool = False) -> list[str]:
