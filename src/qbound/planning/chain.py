@@ -158,5 +158,6 @@ def _iterate(system: sp.csr_array | sp.csc_array, right: Floats, tolerance: floa
     with np.errstate(all="ignore"):
         solution, _ = bicgstab(system, right / scale, guess, rtol=tolerance, maxiter=KRYLOV_STEPS)
         error = np.abs(system @ solution - right / scale).max()
-    allowed = 1e3 * tolerance * min(np.abs(solution).max(), 1e3)
+    size = np.abs(solution).max()
+    allowed = max(1e3 * tolerance * min(size, 1e3), 10 * TOLERANCE * size)  # or rounding's own
     return solution * scale if error <= min(allowed, 1e-3) else None
