@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from qbound import MDP, problems
+from qbound import MDP, InputError, problems
 from qbound.planning.average import optimise_average, policy_average
 
 
@@ -60,3 +60,11 @@ def test_a_large_model_meets_the_optimality_equation(make):
     best = optimise_average(mdp)
     np.testing.assert_allclose(mdp.pairs.largest(best.q), best.bias, atol=1e-7)
     assert np.ptp(best.gain) == 0 < best.gain[0]
+
+
+@pytest.mark.parametrize("states", [40, 600])
+def test_a_long_run_that_never_comes_is_refused(states):
+    river = problems.river_swim(states)
+    against_the_only_way_out = (river.pairs.action == 1) == (river.pairs.state > 0)
+    with pytest.raises(InputError, match="depends on the start"):
+        policy_average(river, against_the_only_way_out)

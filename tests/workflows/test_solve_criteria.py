@@ -144,3 +144,17 @@ def test_a_function_may_answer_true_for_the_action_1():
     mdp = problems.random_mdp(4, 2)
     expected = qbound.solve(mdp, policy={0: 0, 1: 0, 2: 1, 3: 1}).value
     assert qbound.solve(mdp, policy=lambda state: state > 1).value == expected
+
+
+@pytest.mark.parametrize("horizon", [None, 4])
+@pytest.mark.parametrize(
+    ("policy", "function"),
+    [
+        ("always:keep", lambda wear: "keep"),
+        ({"state < 2": "keep", "state >= 2": "replace"}, lambda w: "keep" if w < 2 else "replace"),
+    ],
+)
+def test_one_action_and_rules_are_policies_on_a_model(policy, function, horizon):
+    machine = problems.machine_replacement()
+    expected = qbound.solve(machine, policy=function, horizon=horizon).value
+    assert qbound.solve(machine, policy=policy, horizon=horizon).value == expected

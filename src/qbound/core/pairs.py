@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from qbound.core.arrays import Floats, Ints, Mask, max_by, offsets_of, sum_by
+from qbound.core.errors import InputError
 from qbound.core.labels import UNKNOWN, Labels
 
 END = -1  # as a successor: the episode terminated
@@ -79,6 +80,11 @@ class Pairs:
             self.states.columns(self.state, "state"),
             self.actions.columns(self.action, "action"),
         )
+        for name in sorted({"action", *columns}.intersection(labels[0].columns)):
+            raise InputError(
+                f"The state column '{name}' has the name of a column in qbound's own tables. "
+                "Rename it."
+            )
         return labels[0].hstack(labels[1]).hstack(pl.DataFrame(columns, nan_to_null=True))
 
     def describe(self, pair: int) -> str:

@@ -27,6 +27,7 @@ from qbound.planning.chain import (
 from qbound.planning.optimal import MOST_IMPROVEMENTS, optimise
 
 PATIENT = 1 - 1e-7  # a discount whose best policy is seldom far from the best on average
+LONGEST_EXCURSION = 1e13  # steps
 ROUNDING = 1e-10  # as a share of the terms that a gain or a bias is the sum of
 
 
@@ -67,6 +68,15 @@ class LongRun:
         return shares * reached_from(self._step, start > 0)
 
     @cached_property
+    def steps_home(self) -> Floats:
+        """The expected steps to a home or an end; infinite where rounding has swamped them."""
+        try:
+            steps = self._excursion.values(np.ones(len(self._class)))
+        except RuntimeError:  # the factorisation met a pivot that had rounded to 0
+            return np.full(len(self._class), np.inf)
+        return np.where(steps > 0.5, steps, np.inf)
+
+    @cached_property
     def _stationary(self) -> sp.csr_array:
         """A row for each closed class: the shares of the visits between two returns to its home."""
         visits = self._excursion.occupancy(self._at_home) * self.recurrent
@@ -92,6 +102,12 @@ def policy_average(mdp: SparseMDP, probability: Floats | Mask) -> Average:
     """The gain and bias of the policy that takes each pair with that probability."""
     taken = probability.astype(np.float64)
     chain, reward = LongRun(policy_step(mdp, taken)), mdp.pairs.total(taken * mdp.mean_reward)
+    if len(slow := np.flatnonzero(chain.steps_home > LONGEST_EXCURSION)):
+        raise InputError(
+            f"From the states {mdp.pairs.states.describe_some(slow)}, a policy takes over "
+            f"{LONGEST_EXCURSION:.0e} steps to reach its long run, so the average reward depends "
+            "on the start for any real purpose. Give a horizon, or a gamma near 1."
+        )
     gain, bias = chain.gain(reward), chain.bias(reward)
     pair_gain = mdp.transitions @ gain
     q = mdp.mean_reward - pair_gain + mdp.transitions @ bias
@@ -116,11 +132,12 @@ def optimise_average(mdp: SparseMDP, guess: Mask | None = None) -> Average:
 def _improved(mdp: SparseMDP, average: Average, chosen: Mask) -> Mask:
     """Raise P g wherever that can be done; failing that, raise q among the pairs that keep it."""
     pairs, step = mdp.pairs, mdp.transitions
+    rounding = ROUNDING + 1e-15 * (step @ average.chain.steps_home)  # each step adds its own
 
     def lead(score: Floats, size: Floats) -> Floats:
         """Over the chosen pair of the same state; 0 where that is rounding error."""
         ahead = score - pairs.total(score * chosen)[pairs.state]
-        noise = ROUNDING * (size + pairs.total(size * chosen)[pairs.state])
+        noise = rounding * (size + pairs.total(size * chosen)[pairs.state])
         return np.where(np.abs(ahead) > noise, ahead, 0)
 
     paid = np.abs(mdp.mean_reward)

@@ -16,13 +16,14 @@ from qbound.core.text import shorten
 from qbound.io.formats.frames import is_frame
 from qbound.io.keyed import Naming
 from qbound.io.models.names import SUM_TOLERANCE, as_given, find, numbers, without_dust
-from qbound.io.policies import read_policy
+from qbound.io.policies import read_policy, spelled_policy
 from qbound.io.tables import SmallTable
 from qbound.planning.chain import leading_to, policy_step, reached_from
 from qbound.planning.horizon import pairs_by_step
 from qbound.policies.policy import Policy
 from qbound.results.load import policy_in
 from qbound.simulators.model import Model
+from qbound.states.proposals import ProposedIn
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,7 @@ def lay_policy(
     undecided = np.tile(has_choice(model, horizon), horizon or 1) & (policy is not None)
     for source in (fallback, policy):
         if source is not None:
-            given = _pair_policy(policy_in(source), model, pairs, horizon)
+            given = _pair_policy(policy_in(spelled_policy(source)), model, pairs, horizon)
             probability = np.where(given.decided[pairs.state], given.probability, probability)
             undecided &= ~given.decided
     return ModelPolicy(pairs, probability, undecided)
@@ -97,6 +98,8 @@ def _is_terminal(model: Model) -> Mask:
 
 def _pair_policy(source: Any, model: Model, pairs: Pairs, horizon: int | None) -> PairPolicy:
     """A policy in any form over `pairs`, which are the model's or those of all its steps."""
+    if isinstance(source, ProposedIn):
+        raise InputError("column:NAME names a column of a log, and a model has none. Give a table.")
     if _depends_on_step(source):
         if horizon is None:
             raise InputError("The policy depends on the step, so give its horizon too.")
@@ -118,7 +121,8 @@ def _pair_policy(source: Any, model: Model, pairs: Pairs, horizon: int | None) -
 
 def _depends_on_step(source: Any) -> bool:
     if isinstance(source, Policy):
-        return "step" in source.pairs.states.names and len(source.pairs.states.names) > 1
+        names = source.encoder.names
+        return "step" in names and (len(names) > 1 or not source.is_table)
     if not (is_frame(source) or isinstance(source, str | PathLike)):
         return False
     table = SmallTable.open(source, ["step", "state", "action"])
@@ -137,7 +141,7 @@ def _offered(given: PairPolicy, pairs: Pairs) -> PairPolicy:
 
 
 def _from_table(source: Any, pairs: Pairs) -> PairPolicy:
-    policy = read_policy(source, Naming(pairs.states.names))
+    policy = read_policy(source, Naming(pairs.states.names, pairs=pairs))
     given = policy.on(pairs)
     if len(policy.pairs) and not given.decided.any():
         raise InputError(
