@@ -1,5 +1,7 @@
 """The report as a reader gets it: opened from disk in a real browser."""
 
+import json
+import math
 import shutil
 
 import polars as pl
@@ -7,7 +9,7 @@ import pytest
 
 from qbound import report
 from qbound.core.errors import Caveat
-from tests.results.samples import AWKWARD, sample
+from tests.results.samples import AWKWARD, sample, sample_of_rules, table
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
@@ -62,6 +64,7 @@ def test_the_evidence_follows(opened):
         "The policy beside current practice",
         "What the log covers",
         "Data needed",
+        "The policy in SQL",
         "Settings",
     ]
     first_change = page.locator("#changes tbody tr").first.locator("td").all_inner_texts()
@@ -82,4 +85,43 @@ def test_labels_stay_text_and_never_widen_the_page(opened, columns):
     page = opened(sample(states[:, :columns], ("<img src=x>", '"><b>')), NARROW)
     assert page.locator("script, img").count() == 0
     assert AWKWARD[0] in page.inner_text("#changes")
+    assert page.evaluate("document.documentElement.scrollWidth") <= NARROW["width"]
+
+
+def test_the_rules_come_first(opened):
+    page = opened(sample_of_rules())
+    assert page.locator("h2").all_inner_texts()[:3] == [
+        "The rules",
+        "Beside one action for all",
+        "Overlap with current practice",
+    ]
+    cells = page.locator("#rules tbody tr").first.locator("td").all_inner_texts()
+    said = [" ".join(cell.split()) for cell in cells]
+    assert said == ["age >= 40", "call", "call 70%, none 20%, coupon 10%", "50%", "+1.1"]
+    assert page.text_content("#sql pre") == sample_of_rules().policy.sql()
+
+
+def test_the_confounding_curve_meets_zero_where_the_verdict_is_lost(opened):
+    page = opened(sample_of_rules())
+    plot, lost, zero = (
+        page.locator(f"#confounding {part}").first.bounding_box()
+        for part in ("svg", ".mark", ".zero")
+    )
+    x, y = map(float, page.get_attribute("#confounding polyline", "points").split()[2].split(","))
+    assert x / 100 == pytest.approx(math.log(1.4) / math.log(2.46), abs=0.001)
+    assert plot["x"] + plot["width"] * x / 100 == pytest.approx(lost["x"], abs=2)
+    assert plot["y"] + plot["height"] * y / 100 == pytest.approx(zero["y"], abs=3)
+
+
+def test_rules_and_exhibits_stay_text_and_never_widen_the_page(opened):
+    name, long = json.dumps(AWKWARD[0]), "W" * 300
+    exhibits = {
+        "odds": table("column factor", (AWKWARD[0], 1.5)),
+        "columns": table("name role kind categories", ("<img src=x>", "feature", "number", 0)),
+        "budget": table("name size gain chosen", (long, 0, 0, False), (long, 1, 1, True)),
+    }
+    texts = [f"{name} = {long}", f"{name} = a", f"{name} = b"]
+    page = opened(sample_of_rules(texts, ("</pre><img src=x>", '"><b>', long), exhibits), NARROW)
+    assert page.locator("script, img").count() == 0
+    assert AWKWARD[0] in page.inner_text("#rules")
     assert page.evaluate("document.documentElement.scrollWidth") <= NARROW["width"]

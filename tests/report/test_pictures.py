@@ -10,7 +10,7 @@ from qbound import report
 from qbound.core.interval import Interval
 from qbound.report.chart import Scale
 from qbound.report.views import view_of
-from tests.results.samples import AWKWARD, sample
+from tests.results.samples import AWKWARD, sample, sample_of_rules, table, week
 
 
 def grid(down, across):
@@ -51,8 +51,8 @@ def test_a_crowded_map_tells_actions_apart_without_colour(actions, drawn):
 def test_an_unlogged_action_and_a_dropped_exception_are_shown(evaluated):
     view = view_of(evaluated)
     assert [cell.caption for cell in view.picture.cells if cell.marked] == ["b"]
-    assert view.summary.exceptions(5).rows == [["a", "x", "75%", "1"]]
-    assert view.summary.extent() == (
+    assert view.summary.decisions.exceptions(5).rows == [["a", "x", "75%", "1"]]
+    assert view.summary.decisions.extent() == (
         "In 1 state the policy takes an action that was never logged there. In 1 state it always "
         "takes the usual action, where practice makes exceptions. In 1 state it abstains, so "
         "current practice stays."
@@ -90,6 +90,34 @@ def test_any_interval_has_an_axis(ends):
     assert 2 <= len({text for _, text in scale.ticks()}) == len(scale.ticks()) <= 6
 
 
+def test_a_long_watch_is_thinned_and_keeps_its_last_look():
+    looks = [(week(n), n, 1.0, -inf if n < 9 else 0.5, None) for n in range(5_000)]
+    watch = pl.DataFrame(looks, ["date", "rows", "gain", "lower", "upper"], orient="row")
+    result = sample_of_rules(exhibits={"watch": watch})
+    curve = view_of(result).watch
+    assert len(curve.points) <= 120
+    assert curve.ticks[-1].text == str(week(4_999))
+    assert not {"nan", "inf"} & set(curve.band.replace(",", " ").split())
+    assert len(report.page(result).encode()) < 60_000
+
+
+@pytest.mark.parametrize("lower", [[], [0.5], [-inf, -inf], [0.5, None]])
+def test_a_curve_needs_two_points(lower):
+    rows = pl.DataFrame({"strength": range(1, len(lower) + 1), "lower": lower})
+    assert view_of(sample_of_rules(exhibits={"confounding": rows})).confounding is None
+
+
+def test_a_budget_for_an_action_is_drawn_in_percent():
+    (curve,) = view_of(sample_of_rules()).budgets
+    assert (curve.ticks[-1].text, curve.x.at(curve.marks[0].x)) == ("100%", 55)
+
+
+def test_a_policy_that_mixes_says_why_it_has_no_sql():
+    log = qbound.read_log(table("state action reward", ("a", "x", 1), ("a", "y", 2)))
+    page = report.page(qbound.evaluate({"a": {"x": 0.5, "y": 0.5}}, log, gamma=0))
+    assert "mixes actions" in page
+
+
 def shown_objects():
     awkward = pl.DataFrame({"$x^{$": AWKWARD}).join(pl.DataFrame({"$y^{$": AWKWARD}), how="cross")
     chain = np.full((7, 2, 7), 1 / 7), np.arange(14.0).reshape(7, 2)
@@ -99,6 +127,8 @@ def shown_objects():
         "map": lambda: sample(awkward, AWKWARD[1:3], improvement=Interval(1, -inf, inf)),
         "untested": lambda: sample(pl.DataFrame({"name": AWKWARD}), **untested),
         "policy": lambda: sample(awkward).policy,
+        "rules": lambda: sample_of_rules(actions=(AWKWARD[2], AWKWARD[0], "x")),
+        "policy of rules": lambda: sample_of_rules(actions=(AWKWARD[0], AWKWARD[2], "x")).policy,
         "estimate": lambda: qbound.estimate(model, steps=50),
         "solution": lambda: qbound.solve(model),
     }

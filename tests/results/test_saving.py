@@ -43,7 +43,7 @@ def saved(tmp_path):
 
 def test_a_result_comes_back_as_it_was(tmp_path):
     result = sample(
-        pl.DataFrame({"name": AWKWARD, "size": range(7)}),
+        pl.DataFrame({"name": AWKWARD, "size": "< 0.1"}),
         improvement=Interval(0.1, -math.inf, math.inf, 0.9, "finite-sample", True),
         warnings=(Caveat("not-markov", "Déjà vu."),),
         floor=-3.5,

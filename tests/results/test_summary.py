@@ -7,8 +7,8 @@ import pytest
 
 from qbound.core.errors import Caveat
 from qbound.core.interval import Interval
-from qbound.results.wording import Digits, label, percent, roughly
-from tests.results.samples import AWKWARD, sample
+from qbound.results.wording import Digits, label, percent, roughly, two_figures
+from tests.results.samples import AWKWARD, sample, sample_of_rules, table
 
 UNTESTED = {"verdict": "untested", "value": None, "logged_value": None, "improvement": None}
 UNSURE = {"verdict": "inconclusive", "improvement": Interval(0.5, -0.25, 1.25)}
@@ -69,6 +69,103 @@ def test_a_baseline_is_the_rival():
     assert "better than the baseline policy" in words(with_settings(sample(), baseline="old.csv"))
 
 
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"horizon": 12, "gamma": 1}, "total reward of the first 12 steps, with no discount"),
+        ({"holdout_after": "2024-06-30"}, "later than those that it learned from, which end on"),
+        ({"anytime": True}, "hold however often the test is run again"),
+        ({"confounding": 1.5}, "divides the odds of an action by up to 1.5, assuming that"),
+    ],
+)
+def test_what_was_asked_is_said(settings, said):
+    assert said in words(with_settings(sample(), **settings))
+    assert said not in words(sample())
+
+
+def test_rules_come_with_their_cases_their_practice_and_their_gain():
+    assert (
+        "3 rules, which choose an action in 83% of the cases. In the rest, practice stays as now. "
+        "policy usual action cases gain where "
+        "call call (70%) 50% +1.1 age >= 40 "
+        "coupon none (60%) 33% +0.4 age < 40 and region in (east, north) "
+        "as now none (90%) 17% 0.0 age < 40 and region = south "
+    ) in words(sample_of_rules())
+
+
+def test_each_column_says_how_it_was_read():
+    said = "a number: age. Read as a date: sent. Read as categories: region (3), branch (12)."
+    assert said in words(sample_of_rules())
+
+
+@pytest.mark.parametrize(
+    ("over", "said"),
+    [
+        (Interval(0.6, 0.2, 1), "+0.6 (95% interval: +0.2 to +1.0), so telling cases apart pays"),
+        (Interval(0.1, -0.2, 0.4), "does not show that telling cases apart pays"),
+        (Interval(-1, -2, -0.5), "that one action does better, though it need not keep the limits"),
+        (Interval(0, 0, 0), "comes to the same as taking it in every case"),
+    ],
+)
+def test_the_policy_is_set_beside_one_action_for_all(over, said):
+    assert said in words(sample_of_rules(over_constant=over))
+
+
+@pytest.mark.parametrize(
+    ("estimate", "below", "above", "part"),
+    [
+        (0.5, (0.4, 0.3), (0.4, 0), "'no rows': the worst case"),  # though chance is the larger
+        (0.3, (0.4, 0.3), (0.4, 0), "'chance'"),
+        (0.3, (0.4, 3.0), (0.4, 0), "'no rows'"),
+        (-0.3, (0.4, 3.0), (0.4, 0), "'chance'"),
+        (0.3, (0.4, inf), (0.4, 0), "It leaves the interval without an end"),
+    ],
+)
+def test_the_part_that_hides_the_gain_is_named(estimate, below, above, part):
+    margins = pl.DataFrame(
+        {"part": ["chance", "no rows"], "lower": below, "upper": above}, strict=False
+    )
+    gain = Interval(estimate, estimate - sum(below), estimate + sum(above))
+    assert part in words(sample(verdict="inconclusive", improvement=gain, _margins=margins))
+
+
+def test_a_part_without_a_description_is_still_named():
+    margins = table("part lower upper", ("chance", 0.4, 0.4), ("moonlight", 0.35, 0.35))
+    text = words(sample(**UNSURE, _margins=margins, detectable_gain=1.07))
+    assert "verdict is 'moonlight'. It is 0.3 of a margin of 0.8, and without it the" in text
+    assert "would prove a gain of 1.1 or more four times in five" in text
+
+
+def test_tolerated_confounding_stands_beside_the_strongest_column():
+    text = words(sample_of_rules())
+    assert "odds of an action by 1.4, assuming that it is drawn afresh at each step" in text
+    assert "the strongest logged column, age, moves them by 2.5" in text
+    assert "afresh" not in words(with_settings(sample_of_rules(), gamma=0))
+
+
+@pytest.mark.parametrize(
+    ("logged", "said"),
+    [(1.0, "- The chance of every action was logged."), (0.4, "was not logged, no test can check")],
+)
+def test_logged_propensities_leave_less_to_doubt(logged, said):
+    assert said in words(sample_of_rules(exhibits={"propensities": table("logged", (logged,))}))
+
+
+def test_outcomes_and_limits_are_in_their_own_units():
+    limits = table(
+        "kind name limit estimate lower upper holds",
+        ("at_most", "cost", 160.0, 152.0, 140.0, 164.0, False),
+        ("at_least", "visits", 3.0, 2.0, 1.5, 2.5, False),
+        ("max_share", "call", 0.55, 0.5, 0.46, 0.54, True),
+    )
+    text = words(sample_of_rules(exhibits={"limits": limits}))
+    assert "cost 120 152 +32 +21 to +43 complaint 0.0310 0.0280 -0.0030" in text
+    assert "show that 1 of the 3 limits hold" in text
+    assert "cost at most 160 152 140 to 164 not shown to hold" in text
+    assert "visits at least 3 2.0 1.5 to 2.5 broken" in text
+    assert "'call' in at most 55% of decisions 50.0% 46.0% to 54.0% holds" in text
+
+
 def test_an_escape_code_in_a_label_is_spelled_out():
     text = str(sample(pl.DataFrame({"name": AWKWARD})))
     assert "\x1b" not in text
@@ -103,3 +200,4 @@ def test_long_labels_keep_both_ends():
 def test_rounding_never_overstates():
     assert [percent(x) for x in (0, 0.001, 0.5, 0.999, 1)] == ["0%", "<1%", "50%", ">99%", "100%"]
     assert [roughly(n) for n in (7, 99, 101, 12001)] == ["7", "99", "110", "13,000"]
+    assert [two_figures(x) for x in (1, 1.44, 9.97, 1260)] == ["1.0", "1.4", "10", "1,300"]

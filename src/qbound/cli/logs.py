@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import qbound
 from qbound.cli.flags import Output, Scheduler, argument, given
 from qbound.cli.log_flags import Anytime, Baseline, Learning, Limits, Valuing, gamma_option
-from qbound.cli.policy_names import named_policy
 from qbound.cli.reading import Reading
 from qbound.cli.scheduler import connected
 from qbound.cli.terminal import note, note_edits, present, working
@@ -55,12 +54,14 @@ def fit(
     """  # noqa: E501
     with working(output), connected(scheduler) as executor:
         keywords = learning.keywords() | limits.keywords() | valuing.keywords(reading)
-        if baseline is not None:
-            keywords["baseline"], reading = named_policy(baseline, reading, files)
-        result = qbound.fit(reading.read(files), gamma=gamma, executor=executor, **keywords)
-    method = {"name": learning.method} if names_code(learning.method) else None
+        log = reading.following(baseline, files).read(files)
+        result = qbound.fit(
+            log, gamma=gamma, executor=executor, **keywords, **given(baseline=baseline)
+        )
+    if names_code(learning.method):  # a function has no name but the one that was typed
+        result = replace(result, settings={**result.settings, "method": {"name": learning.method}})
     note_edits(baseline)
-    present(_as_typed(result, baseline=baseline, method=method), output)
+    present(result, output)
 
 
 def evaluate(
@@ -89,16 +90,14 @@ def evaluate(
         if gamma is None:
             raise InputError("Give --gamma, the discount of each step, from 0 to 1.")
         keywords = valuing.keywords(reading) | given(anytime=anytime or None, executor=executor)
-        tested, reading = named_policy(policy, reading, files)
-        if baseline is not None:
-            keywords["baseline"], reading = named_policy(baseline, reading, files)
-        result: Result = qbound.evaluate(tested, reading.read(files), gamma=gamma, **keywords)
+        log = reading.following(policy, files).following(baseline, files).read(files)
+        result: Result = qbound.evaluate(policy, log, gamma=gamma, baseline=baseline, **keywords)
         return result
 
     with working(output), connected(scheduler) as executor:
         result = _with_saved_flags(test, _settings_in(policy), files, reading, valuing, gamma)
     note_edits(policy, baseline)
-    present(_as_typed(result, policy=policy, baseline=baseline), output)
+    present(result, output)
 
 
 def _with_saved_flags(
@@ -146,8 +145,3 @@ def _settings_in(policy: str) -> Mapping[str, Any]:
         return {}
     settings: Mapping[str, Any] = manifest.get("fields", {}).get("settings", {})
     return settings
-
-
-def _as_typed(result: "Result", **typed: Any) -> "Result":
-    """A function has no name in the settings but the one that the command gave it."""
-    return replace(result, settings={**result.settings, **given(**typed)})

@@ -1,6 +1,6 @@
 """The flags that say how to read a log, and what a saved result can lend to them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -82,18 +82,10 @@ class Reading:
 
     def read(self, files: list[str]) -> "Log":
         """The log in those files."""
-        flags = asdict(self.listed(files)) | {"bins": bins_of(self.bins)}
-        flags |= {name: flags[name] or None for name in NOT_FOUND_BY_NAME}
+        flags = asdict(self) | {"bins": bins_of(self.bins)}
+        flags |= {name: None for name in NOT_FOUND_BY_NAME if not any(_names(flags[name]))}
         log: Log = qbound.read_log(files, **given(**flags))
         return log
-
-    def listed(self, files: list[str]) -> "Reading":
-        """With each a,b,c as three columns, unless the log has a column of that very name."""
-        lists = given(**{name: getattr(self, name) for name in COMMA_LISTS})
-        joined = [text for texts in lists.values() for text in texts if "," in text]
-        header = self.header(files, *joined).names if joined else ()
-        parted: dict[str, Any] = {name: _parted(texts, header) for name, texts in lists.items()}
-        return replace(self, **parted)
 
     def header(self, files: list[str], *more: str) -> "Table":
         """The first of the files, opened as far as its header."""
@@ -102,19 +94,23 @@ class Reading:
         expected = [self.action or "action", self.reward or "reward", *(self.state or ()), *more]
         return open_tables(files, expected, self.encoding)[0]
 
-    def carrying(self, column: str, files: list[str]) -> tuple["Reading", str]:
-        """These flags with a column of labels among those of a case, and the log's name for it."""
+    def following(self, policy: str | None, files: list[str]) -> "Reading":
+        """These flags, with the column that a policy column:NAME follows read as labels."""
         from qbound.io.columns import find_column, need_column
+        from qbound.io.policies import spelled_policy
+        from qbound.states.proposals import ProposedIn
 
-        flags, table = self.listed(files), self.header(files, column)
-        place = need_column(table, column, "Name the column of proposed actions in column:NAME.")
-        name, known = table.names[place], (flags.state, flags.features, flags.adjust)
-        if all(find_column(table, other) != place for names in known for other in names or ()):
-            adjust, categories = (
-                [*(names or ()), name] for names in (flags.adjust, flags.categories)
-            )
-            flags = replace(flags, adjust=adjust, categories=categories)
-        return flags, name
+        if not isinstance(proposed := spelled_policy(policy), ProposedIn):
+            return self
+        table = self.header(files, proposed.name)
+        place = need_column(table, proposed.name, "Name the proposed actions as column:NAME.")
+        known = _meant(self.state, self.features, self.adjust)
+        if any(find_column(table, name) == place for name in known):
+            return self
+        name = table.names[place]
+        return replace(
+            self, adjust=[*_names(self.adjust), name], categories=[*_names(self.categories), name]
+        )
 
     def lacking(self, saved: Mapping[str, Any], files: list[str]) -> dict[str, Any]:
         """Those of a saved run's arguments of `read_log` that are left out here, and still apply.
@@ -124,7 +120,7 @@ class Reading:
         """
         from qbound.io.columns import find_column
 
-        flags = asdict(self.listed(files))
+        flags = asdict(self)
         lent = {name: x for name, x in saved.items() if name in flags and flags[name] is None}
         table = self.header(files, *(n for x in lent.values() for n in _names(x)))
         for role in lent.keys() - {*NOT_FOUND_BY_NAME, "bins"}:
@@ -134,7 +130,7 @@ class Reading:
         if _names(flags["state"] or lent.get("state")) != _names(saved.get("state")):
             lent = {name: x for name, x in lent.items() if name not in ("bins", "next_state")}
         if flags["features"] is not None or flags["adjust"] is not None:
-            used = [n for role in ("features", "adjust") for n in _names((flags | lent)[role])]
+            used = _meant((flags | lent)["features"], (flags | lent)["adjust"])
             lent["categories"] = [n for n in _names(lent.get("categories")) if n in used] or None
         return given(**lent)
 
@@ -147,17 +143,11 @@ class Reading:
         return replace(self, **flags)
 
 
-def _parted(texts: Sequence[str], header: Sequence[str]) -> list[str]:
-    whole = {name.strip().casefold() for name in header}
-    parts = (
-        [text]
-        if "," not in text or text.strip().casefold() in whole
-        else [name.strip() for name in text.split(",")]
-        for text in texts
-    )
-    return [name for names in parts for name in names if name]
-
-
 def _names(given: Any) -> list[str]:
     """One name, several or none, as a list."""
     return [given] if isinstance(given, str) else list(given or ())
+
+
+def _meant(*lists: Any) -> list[str]:
+    """Every column that some lists may mean, with a,b,c both whole and parted."""
+    return [name for each in lists for text in _names(each) for name in (text, *text.split(","))]

@@ -6,7 +6,7 @@ import jinja2
 
 from qbound.display import Displayed
 from qbound.report.views import view_of
-from qbound.results.wording import level_of
+from qbound.results.wording import level_of, percent
 
 
 def page(shown: Displayed) -> str:
@@ -30,4 +30,5 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     templates.filters["level"] = level_of
+    templates.filters["percent"] = percent
     return templates

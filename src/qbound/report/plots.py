@@ -2,6 +2,9 @@
 
 import io
 import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
@@ -10,10 +13,15 @@ from matplotlib.patches import Rectangle
 
 from qbound.display import Displayed
 from qbound.report.chart import Chart
+from qbound.report.curves import Curve
 from qbound.report.picture import Cell, Picture
-from qbound.report.views import view_of
+from qbound.report.result_view import ResultView
+from qbound.report.views import PolicyView, View, view_of
+from qbound.results.summary.decisions import RuleRow
+from qbound.results.wording import TextTable
 
-INK, TONE = "#17212b", "#2f5d8a"
+INK, TONE, BLANK = "#17212b", "#2f5d8a", "#eef1f4"
+MOST_RULES = 32
 ROW_INCHES = 0.36
 
 
@@ -27,20 +35,89 @@ class NotebookFigure(Figure):
 
 
 def figure_of(shown: Displayed) -> Figure:
-    """The intervals of a result, where it has some, above the picture of its policy."""
+    """A result's intervals, above its policy, above its curves."""
     view = view_of(shown)
-    charts, picture = view.charts, view.picture
-    heights = [ROW_INCHES * max(len(c.intervals) for c in charts) + 0.8] if charts else []
-    heights.append(ROW_INCHES * len(picture.layout.state) + 1.2)
-    size = 5.5 * max(len(picture.panels), len(charts), 1.3), sum(heights) + 0.3
+    rows = _rows_of(view)
+    width = 5.5 * max(1.3, *(row.panels for row in rows))
+    heights = [row.inches for row in rows]
     with mpl.rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 9}):
-        figure = NotebookFigure(figsize=size, layout="constrained")
+        figure = NotebookFigure(figsize=(width, sum(heights) + 0.3), layout="constrained")
         figure.suptitle(view.title, fontsize=12)
-        parts = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
-        for place, chart in enumerate(charts, 1):
-            _draw_intervals(parts[0].add_subplot(1, len(charts), place), chart)
-        _draw_picture(parts[-1], picture)
+        parts = figure.subfigures(len(rows), squeeze=False, height_ratios=heights)[:, 0]
+        for part, row in zip(parts, rows, strict=True):
+            row.draw(part)
     return figure
+
+
+class _Row(NamedTuple):
+    """One band of a figure."""
+
+    inches: float
+    panels: int
+    draw: Callable[[FigureBase], None]
+
+
+def _rows_of(view: View) -> list[_Row]:
+    rows = []
+    if charts := view.charts:
+        inches = ROW_INCHES * max(len(chart.intervals) for chart in charts) + 0.8
+        rows.append(_Row(inches, len(charts), partial(_side_by_side, _draw_intervals, charts)))
+    if isinstance(view, ResultView) and view.summary.decisions.by_rule:
+        rules = view.summary.decisions.rules[:MOST_RULES]
+        rows.append(_Row(ROW_INCHES * len(rules) + 1, 2, partial(_draw_rules, rules, view.colours)))
+    elif isinstance(view, PolicyView) and view.rules:
+        listed = view.rules.head(MOST_RULES)
+        rows.append(_Row(0.2 * len(listed.rows) + 0.6, 2, partial(_draw_table, listed)))
+    else:
+        picture = view.picture
+        inches = ROW_INCHES * len(picture.layout.state) + 1.2
+        rows.append(_Row(inches, len(picture.panels), partial(_draw_picture, picture)))
+    if isinstance(view, ResultView) and (curves := view.curves[:2]):
+        rows.append(_Row(2.6, len(curves), partial(_side_by_side, _draw_curve, curves)))
+    return rows
+
+
+def _side_by_side(
+    draw: Callable[[Axes, Any], None], items: Sequence[Any], part: FigureBase
+) -> None:
+    for place, item in enumerate(items, 1):
+        draw(part.add_subplot(1, len(items), place), item)
+
+
+def _draw_rules(
+    rules: Sequence[RuleRow], colours: Mapping[str | None, str], part: FigureBase
+) -> None:
+    axes = part.add_subplot()
+    fills = [colours.get(rule.action, BLANK) for rule in rules]
+    bars = axes.barh(range(len(rules)), [100 * rule.share for rule in rules], color=fills)
+    axes.bar_label(bars, [rule.advice for rule in rules], padding=4)
+    texts = [textwrap.fill(rule.text, 70, max_lines=2, placeholder=" …") for rule in rules]
+    axes.set_yticks(range(len(rules)), texts)
+    axes.set(ylim=(len(rules) - 0.5, -0.5), xlabel="share of the cases, in %", title="Policy")
+    axes.margins(x=0.15)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _draw_table(table: TextTable, part: FigureBase) -> None:
+    part.text(0.01, 0.5, str(table), family="monospace", va="center")
+
+
+def _draw_curve(axes: Axes, curve: Curve) -> None:
+    x, gains = zip(*curve.points, strict=True)
+    axes.plot(x, [gain.estimate for gain in gains], color=TONE)
+    if curve.banded:
+        lower, upper = (
+            [curve.y.clip(getattr(gain, end)) for gain in gains] for end in ("lower", "upper")
+        )
+        axes.fill_between(x, lower, upper, color=TONE, alpha=0.2, linewidth=0)
+    axes.axhline(0, color=INK, linestyle="--", linewidth=1)
+    for mark, style in zip(curve.marks, (":", "-."), strict=False):
+        axes.axvline(mark.x, color=INK, linestyle=style, linewidth=1, label=f" {mark.text}")
+    if curve.marks:
+        axes.legend(frameon=False)
+    axes.set_xticks([tick.x for tick in curve.ticks], [tick.text for tick in curve.ticks])
+    axes.set(ylim=(curve.y.low, curve.y.high), title=curve.title, xlabel=curve.across)
+    axes.spines[["top", "right"]].set_visible(False)
 
 
 def _draw_intervals(axes: Axes, chart: Chart) -> None:
@@ -60,7 +137,7 @@ def _draw_intervals(axes: Axes, chart: Chart) -> None:
     axes.spines[["top", "right", "left"]].set_visible(False)
 
 
-def _draw_picture(part: FigureBase, picture: Picture) -> None:
+def _draw_picture(picture: Picture, part: FigureBase) -> None:
     layout = picture.layout
     height, width = layout.state.shape
     panels = part.subplots(1, len(picture.panels), squeeze=False)[0]
@@ -79,7 +156,7 @@ def _draw_picture(part: FigureBase, picture: Picture) -> None:
 
 
 def _draw_cell(axes: Axes, x: int, y: int, cell: Cell, captioned: bool) -> None:
-    colour = cell.key.colour if cell.key else "#f5f7f9"
+    colour = cell.key.colour if cell.key else BLANK
     edge = INK if cell.marked else "none"
     axes.add_patch(Rectangle((x - 0.47, y - 0.46), 0.94, 0.92, fc=colour, ec=edge, linewidth=1.2))
     symbol = cell.key.symbol if cell.key else "–"

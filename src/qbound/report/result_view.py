@@ -1,5 +1,6 @@
 """What the report on `fit` or `evaluate` shows, beyond the summary's sentences."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,13 +8,27 @@ import numpy as np
 
 from qbound.checks.registry import doubts
 from qbound.core.arrays import Floats, Ints
+from qbound.core.errors import InputError
 from qbound.policies.policy import Policy
 from qbound.report.chart import Chart
-from qbound.report.picture import Picture
+from qbound.report.curves import Curve, budget_curves, confounding_curve, watch_curve
+from qbound.report.picture import COLOURS, OTHER_COLOUR, Picture
 from qbound.report.settings import command_of, rows_of, subject_of
 from qbound.results.result import Result
 from qbound.results.summary import Summary
+from qbound.results.summary.columns import column_table
+from qbound.results.summary.doubts import RARELY
+from qbound.results.wording import TextTable, label, percent, two_figures
 
+MOST_PERIODS = 24
+SQL_STATES, SQL_CHARACTERS = 2_000, 20_000  # a larger policy's SQL is left out
+ESTIMATORS = {
+    "plug-in": "The plug-in estimator values the policy in a model counted from the tested rows.",
+    "doubly-robust": (
+        "The doubly robust estimator adjusts for every column that it was given, with one model "
+        "of who got which action and another of what came of it."
+    ),
+}
 BADGES = {
     "improves": "✓ Improves",
     "inconclusive": "? Inconclusive",
@@ -38,6 +53,16 @@ class Band:
     bars: list[tuple[int, float]]
 
 
+@dataclass(frozen=True)
+class Bar:
+    """One bar of a histogram."""
+
+    name: str
+    text: str
+    height: float  # as a share of the tallest
+    thin: bool
+
+
 class ResultView:
     """A `Result`, arranged for result.html and for its plot."""
 
@@ -46,29 +71,101 @@ class ResultView:
     def __init__(self, result: Result) -> None:
         self.result = result
         self.summary = Summary(result)
-        self.title = self.summary.headline()
+        self.title = self.summary.finding.headline()
         self.badge = BADGES[result.verdict]
         self.warnings = sorted(result.warnings, key=lambda warning: warning.code not in doubts())
         self.subject = subject_of(result.settings)
         self.settings = rows_of(result.settings)
         self.command = command_of(result.settings)
+        self.columns = column_table(result)
+        self.estimator = ESTIMATORS.get(result.estimator, f"The estimator is {result.estimator}.")
+        self.confounding, self.watch = confounding_curve(result), watch_curve(result)
+        self.budgets = budget_curves(result)
 
     @cached_property
     def charts(self) -> list[Chart]:
         """The gain, and the two values; nothing where the policy is untested."""
         if self.result.improvement is None:
             return []
-        *values, gain = self.summary.intervals.items()
+        *values, gain = self.summary.finding.intervals.items()
         return [
-            Chart(f"Gain over {self.summary.rival}", [gain], zero=True),
+            Chart(f"Gain over {self.summary.finding.rival}", [gain], zero=True),
             Chart("What each is worth", values),
         ]
+
+    @property
+    def curves(self) -> list[Curve]:
+        """Those of the curves that this result has."""
+        return [curve for curve in (self.confounding, *self.budgets, self.watch) if curve]
+
+    @property
+    def targeting(self) -> Chart | None:
+        """The gain over the best single action."""
+        over = self.result.over_constant
+        if over is None or over.lower == over.upper:
+            return None
+        name = f"Gain over always '{label(self.result.constant_action)}'"
+        return Chart(name, [(name, over)], zero=True)
+
+    @property
+    def periods(self) -> Chart | None:
+        """The gain in the latest periods."""
+        periods = self.summary.doubts.periods[-MOST_PERIODS:]
+        return Chart("The gain by period", periods, zero=True) if periods else None
+
+    @cached_property
+    def colours(self) -> dict[str | None, str]:
+        """A colour for each action that the rules show, commonest first."""
+        weight: Counter[str | None] = Counter()
+        for rule in self.summary.decisions.rules:
+            weight.update({action: share * rule.share for action, share in rule.practice})
+            weight.update({rule.action: 1} if rule.action else {})
+        colours = [*COLOURS, *[OTHER_COLOUR] * len(weight)]
+        return dict(zip((action for action, _ in weight.most_common()), colours, strict=False))
+
+    @property
+    def overlap(self) -> list[Bar]:
+        """The cases that the policy decides, by practice's chance of the same action."""
+        rows = self.result._exhibit("overlap")
+        tallest = max((row["share"] for row in rows), default=0)
+        return [
+            Bar(
+                f"{100 * row['low']:.3g}–{100 * row['high']:.3g}%",
+                percent(row["share"]) if row["share"] else "",
+                row["share"] / tallest,
+                row["high"] <= RARELY,
+            )
+            for row in rows
+            if tallest > 0
+        ]
+
+    @property
+    def odds(self) -> TextTable:
+        """The logged columns that move the odds of an action most."""
+        strongest = self.result._exhibit("odds")[:6]
+        rows = [[label(row["column"]), two_figures(row["factor"])] for row in strongest]
+        return TextTable(["logged column", "moves the odds by"], rows, labels=1)
+
+    @cached_property
+    def sql(self) -> tuple[str, str]:
+        """The policy's SQL, or else why it is not shown."""
+        elsewhere = "", "This page cannot show the expression whole. The policy's sql() gives it."
+        if len(self.result.policy.pairs.states) > SQL_STATES:
+            return elsewhere
+        try:
+            sql = self.result.policy.sql()
+        except InputError as error:
+            return "", str(error)
+        shown = len(sql) <= SQL_CHARACTERS and sql.replace("\n", "").isprintable()
+        return (sql, "") if shown else elsewhere
 
     @cached_property
     def picture(self) -> Picture:
         """The policy beside current practice."""
-        practice = self.summary.practice
-        pairs, changed = practice.pairs, self.result.changes()[:, : len(self.summary.state_names)]
+        practice = self.summary.decisions.practice
+        pairs = practice.pairs
+        changed = self.result.changes()[:, : len(pairs.states.names)]
+        changed.columns = list(pairs.states.names)
         return Picture.of(
             {"Current practice": Policy.over(pairs, practice.shares), "Policy": self.result.policy},
             weight=pairs.total(practice.visits),
@@ -79,7 +176,7 @@ class ResultView:
     @property
     def coverage(self) -> list[Band]:
         """How many pairs have how many rows: all of them, and those that the policy takes."""
-        practice, own = self.summary.practice, self.result.policy.pairs
+        practice, own = self.summary.decisions.practice, self.result.policy.pairs
         pairs, visits = practice.pairs, practice.visits
         taken = Policy.over(own, np.ones(len(own))).on(pairs)
         columns = (

@@ -23,8 +23,9 @@ class Practice:
     @classmethod
     def of(cls, table: pl.DataFrame, policy: Policy) -> "Practice":
         """From `Result.table()`, whose rows are sorted by state and then by action."""
-        names = policy.pairs.states.names
-        columns = table[:, : len(names)]
+        columns, names = table[:, : table.columns.index("action")], policy.pairs.states.names
+        if columns.width == len(names) == 1:  # the table calls it `state`
+            columns.columns = list(names)
         state = columns.select(pl.struct(pl.all()).rle_id()).to_series().to_numpy().astype(np.int64)
         states = Labels(columns.filter(np.diff(state, prepend=-1) > 0))
         actions, action = Labels.of(table.select("action"))

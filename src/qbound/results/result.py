@@ -90,6 +90,7 @@ class Result(Saved):
 
     # Tables for the summary and the report alone, any of which may be absent:
     #   columns      name, role, kind, categories: how each column was read
+    #   propensities logged: the share of the rows whose propensity was logged
     #   overlap      low, high, share: a histogram of practice's chance of the policy's action
     #   state_gains  gain: each state's part of the gain, in the order of `table()`
     #   confounding  strength, lower: the gain's lower end against Λ
@@ -135,6 +136,10 @@ class Result(Saved):
         and the `change`, with the `lower` and `upper` ends of its interval.
         """
         return self._outcomes
+
+    def _exhibit(self, name: str) -> list[dict[str, Any]]:
+        """The rows of one of the exhibits; none where it is absent."""
+        return self._exhibits[name].to_dicts() if name in self._exhibits else []
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

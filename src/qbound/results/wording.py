@@ -3,7 +3,8 @@
 import math
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any
 
 from qbound.core.interval import Interval
@@ -17,14 +18,15 @@ class Digits:
     """One number of decimals for figures that are read side by side."""
 
     decimals: int
+    unit: str = ""
 
     @classmethod
-    def of(cls, *intervals: Interval) -> "Digits":
+    def of(cls, *intervals: Interval, unit: str = "") -> "Digits":
         """Two digits of the narrowest interval's width, or else three of the largest estimate."""
         size = max((abs(i.estimate) for i in intervals if math.isfinite(i.estimate)), default=0)
         widths = [i.upper - i.lower for i in intervals]
         least = min((w for w in widths if 1e-9 * size < w < math.inf), default=size / 10 or 0.1)
-        return cls(max(0, 1 - math.floor(math.log10(min(least, size or least)))))
+        return cls(max(0, 1 - math.floor(math.log10(min(least, size or least)))), unit)
 
     def number(self, value: float, *, signed: bool = False) -> str:
         """`value`, with more decimals where it would otherwise be shown as zero."""
@@ -34,8 +36,12 @@ class Digits:
         sign = "+" if signed and value != 0 else ""
         hidden = 0 < abs(value) < 0.5 * 10**-self.decimals
         if hidden or self.decimals > 8 or abs(value) >= 1e13:
-            return f"{value:{sign}.{1 if hidden else 4}g}"
-        return f"{value:{sign}z,.{self.decimals}f}"
+            return f"{value:{sign}.{1 if hidden else 4}g}{self.unit}"
+        return f"{value:{sign}z,.{self.decimals}f}{self.unit}"
+
+    def part(self, value: float, *, signed: bool = True) -> str:
+        """A part of a whole. Where it is too small to show beside the whole, it is zero."""
+        return self.number(round(value, self.decimals), signed=signed)
 
     def span(self, interval: Interval, *, signed: bool = False) -> str:
         """An interval's two ends, in words where the data cannot bound one."""
@@ -63,12 +69,28 @@ def roughly(count: int) -> str:
     return f"{-(-count // step) * step:,}"
 
 
+def two_figures(factor: float) -> str:
+    """A factor of 1 or more: '1.4', '12', '1,300'."""
+    rounded = float(f"{factor:.2g}")
+    return f"{rounded:.1f}" if rounded < 10 else f"{rounded:,.0f}"
+
+
+def day(moment: date) -> str:
+    """A date as ISO has it, with its time of day unless that is midnight."""
+    return str(moment)[:16].removesuffix(" 00:00")
+
+
 def label(value: Any, width: int = 40) -> str:
     """A user's label as printable text. A long one loses its middle, since ends tell most apart."""
     text = str(value).lower() if isinstance(value, bool) else str(value)
     return printable(
         text if len(text) <= width else f"{text[: width // 2 - 1]}…{text[-width // 2 :]}"
     )
+
+
+def joined(*sentences: str) -> str:
+    """Those of the sentences that say something, as one text."""
+    return " ".join(filter(None, sentences))
 
 
 def paragraph(text: str, bullet: str = "") -> str:
@@ -90,15 +112,26 @@ class TextTable:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     labels: int
+    remark: bool = False  # the last column is text too, and may be long
+
+    def head(self, count: int) -> "TextTable":
+        """The first rows."""
+        return replace(self, rows=self.rows[:count])
+
+    def is_figure(self, column: int) -> bool:
+        """Whether a column is set to the right."""
+        return self.labels <= column < len(self.header) - self.remark
 
     def __str__(self) -> str:
+        if not self.rows:
+            return ""
         lines = [self.header, *self.rows]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         return "\n".join(self._line(cells, widths) for cells in lines)
 
     def _line(self, cells: Sequence[str], widths: Sequence[int]) -> str:
         padded = (
-            cell.ljust(width) if i < self.labels else cell.rjust(width)
+            cell.rjust(width) if self.is_figure(i) else cell.ljust(width)
             for i, (cell, width) in enumerate(zip(cells, widths, strict=True))
         )
         return ("  " + "   ".join(padded)).rstrip()

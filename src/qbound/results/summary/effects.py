@@ -1,0 +1,61 @@
+"""What else the policy moves: the other outcomes, and the limits that were set on them."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from qbound.core.interval import Interval
+from qbound.results.wording import Digits, TextTable, label
+
+if TYPE_CHECKING:
+    from qbound.results.result import Result
+
+LIMITS_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Effects:
+    """Each outcome is in its own units, so each row has its own number of decimals."""
+
+    result: "Result"
+
+    def outcomes(self, most: int) -> TextTable:
+        """The first outcomes, under practice and under the policy."""
+        rows = []
+        for row in self.result.outcomes().head(most).fill_null(float("nan")).iter_rows(named=True):
+            change = Interval(row["change"], row["lower"], row["upper"])
+            own = Digits.of(change, Interval(*[row["value"]] * 3))
+            values = [own.number(row[name]) for name in ("logged_value", "value")]
+            changes = own.number(change.estimate, signed=True), own.span(change, signed=True)
+            rows.append([label(row["outcome"]), *values, *changes])
+        level = f"{100 * self.result.settings['level']:g}%"
+        return TextTable(["", "practice", "policy", "change", f"{level} interval"], rows, labels=1)
+
+    def limits_held(self) -> str:
+        """Whether the tested rows show that the limits hold."""
+        held = [limit["holds"] for limit in self.result._exhibit("limits")]
+        if len(held) == 1:
+            return f"The limit is {'' if held[0] else 'not '}shown to hold on the tested rows."
+        if all(held):
+            return "Every limit is shown to hold on the tested rows." if held else ""
+        return f"The tested rows show that {sum(held):,} of the {len(held):,} limits hold."
+
+    def limits(self) -> TextTable:
+        """Each limit, beside what the policy does."""
+        rows = [_limit(limit) for limit in self.result._exhibit("limits")[:LIMITS_SHOWN]]
+        return TextTable(["limit", "policy", "interval", ""], rows, labels=1, remark=True)
+
+
+def _limit(limit: dict[str, Any]) -> list[str]:
+    scale, unit = (100, "%") if limit["kind"] == "max_share" else (1, "")
+    found = Interval(*(scale * limit[name] for name in ("estimate", "lower", "upper")))
+    digits, name = Digits.of(found, unit=unit), label(limit["name"])
+    stated = f"{scale * limit['limit']:,.6g}{unit}"
+    wording = {
+        "at_most": f"{name} at most {stated}",
+        "at_least": f"{name} at least {stated}",
+        "max_share": f"'{name}' in at most {stated} of decisions",
+    }
+    bound = scale * limit["limit"]
+    broken = found.upper < bound if limit["kind"] == "at_least" else found.lower > bound
+    judged = "holds" if limit["holds"] else "broken" if broken else "not shown to hold"
+    return [wording[limit["kind"]], digits.number(found.estimate), digits.span(found), judged]
