@@ -1,5 +1,7 @@
 """Models in the forms that NumPy, SciPy, pandas and Gymnasium users have."""
 
+from fractions import Fraction
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -83,6 +85,8 @@ def test_forms_of_terminal_among_numbered_states(terminal):
     "start",
     [
         "used",
+        {"used"},
+        pd.Series([0, 1, 0], index=[1, 2, 3]),
         [False, True, False],
         [1 - 0.9 - 0.1, 1, 0],
         np.array([[0, 1, 0]]),
@@ -147,6 +151,17 @@ def test_a_file_that_pandas_wrote_with_gaps_in_next_state(tmp_path):
     rows = {"state": [1, 2], "next_state": [2, None], "terminated": [False, True], "reward": 1}
     pd.DataFrame(rows | {"action": "a", "probability": 1}).to_csv(path := tmp_path / "model.csv")
     np.testing.assert_allclose(q_of(MDP.from_table(path, gamma=1)), [2, 1])
+
+
+def test_fractions_and_typed_flags_in_a_frame():
+    rows = {"state": 0, "action": 0, "next_state": 0, "reward": 1, "terminated": ["", " Yes"]}
+    table = pd.DataFrame(rows | {"probability": [Fraction(2, 3), Fraction(1, 3)]})
+    assert q_of(MDP.from_table(table, gamma=1)) == pytest.approx([3])
+
+
+def test_a_square_frame_is_read_with_its_columns_in_the_order_of_its_rows():
+    frame = pd.DataFrame(LINE[:, 0], NAMES, NAMES).sort_index(axis=1)
+    np.testing.assert_allclose(q_of(MDP.from_arrays(frame, [0, 0, 1], gamma=0.5)), [0.5, 1, 2])
 
 
 def codes(env):

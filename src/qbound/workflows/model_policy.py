@@ -102,7 +102,9 @@ def _pair_policy(source: Any, model: Model, pairs: Pairs, horizon: int | None) -
         raise InputError("column:NAME names a column of a log, and a model has none. Give a table.")
     if _depends_on_step(source):
         if horizon is None:
-            raise InputError("The policy depends on the step, so give its horizon too.")
+            raise InputError(
+                "The policy depends on the step; value it by solve, and give its horizon."
+            )
         return _offered(_from_table(source, pairs), pairs)
     if callable(source) and not isinstance(source, Policy):
         given = _from_function(source, model)

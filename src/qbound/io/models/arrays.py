@@ -52,6 +52,8 @@ class _Axes:
         """An argument as an array. A frame's rows and columns are matched by their names."""
         if _is_list_of(given, lambda part: hasattr(part, "columns")):
             return numbers(name, [self.aligned(part, masked, name) for part in given])
+        if name == "transitions" and _names_states_twice(given):
+            given = given[list(given.index)]
         array = _array(name, given, masked)
         if hasattr(given, "columns"):
             across = self.actions if array.shape == self.shape and name != "transitions" else None
@@ -84,6 +86,15 @@ def parts_of_arrays(
     offsets, successor = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
     outcomes = Outcomes(offsets, successor, matrix.data, reward, variance)
     return checked(pairs, outcomes, start, terminal_mask(axes.states, terminal))
+
+
+def _names_states_twice(given: Any) -> bool:
+    """Whether a pandas frame has the same labels across as down, as a cross-tabulation has."""
+    if not (hasattr(given, "iloc") and hasattr(given, "columns")):
+        return False
+    return bool(given.index.is_unique) and sorted(map(repr, given.index)) == sorted(
+        map(repr, given)
+    )
 
 
 def _is_list_of(given: Any, kind: Any) -> bool:

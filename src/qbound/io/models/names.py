@@ -118,8 +118,9 @@ def _by_state(states: Labels, given: Any) -> Mapping[Any, Any] | None:
         return given
     if getattr(given, "ndim", None) != 1 or not hasattr(given, "index"):
         return None
-    whole = len(given) == len(states)
-    if whole and (_is_positional(given.index) or (find(states, given.index) < 0).all()):
+    unknown = find(states, given.index) < 0
+    foreign = unknown.all() or (unknown.any() and given.index.dtype.kind == "i")
+    if len(given) == len(states) and (foreign or _is_positional(given.index)):
         return None
     return dict(given.items())
 
@@ -177,7 +178,11 @@ def start_distribution(states: Labels, start: Any, live: Mask) -> Floats:
     """`start` as one probability a state; without one, uniform over the `live` states."""
     if start is None:
         weights = live.astype(np.float64) if live.any() else np.ones(len(states))
-    elif (named := {start: 1} if _is_a_state(states, start) else _by_state(states, start)) is None:
+    elif _is_a_state(states, start) or isinstance(start, set):
+        weights = _one_each(
+            states, dict.fromkeys(start if isinstance(start, set) else [start], 1), "start"
+        )
+    elif (named := _by_state(states, start)) is None:
         weights = _distribution(states, start)
     else:
         weights = _one_each(states, named, "start")

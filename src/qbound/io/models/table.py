@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from enum import Enum
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,8 @@ from qbound.io.models.names import ObjectLabels, as_given, column_of, terminal_m
 from qbound.io.tables import SmallTable
 
 REQUIRED = ("state", "action", "next_state", "probability", "reward")
-LABELS = [simplified(name) for name in REQUIRED[:3]]
+USED = [simplified(name) for name in REQUIRED]
+COMPOUND = tuple, frozenset, Enum
 OBJECT_TYPES = ("object", "category", "list", "array", "struct")
 NUMBERS = ("probability", "reward", "reward_variance")
 
@@ -69,24 +71,24 @@ def _with_plain_labels(source: Any) -> tuple[Any, dict[str, Any]]:
         source = source.reset_index(levels) if levels else source
     for name in source.columns if is_frame(source) else ():
         kind = str(getattr(source[name], "dtype", "")).lower()
-        if simplified(str(name)) not in LABELS or not kind.startswith(OBJECT_TYPES):
+        if simplified(str(name)) not in USED or not kind.startswith(OBJECT_TYPES):
             continue
-        cells = [_hashable(cell) for cell in source[name].to_list()]
-        found = {cell: str(plain(cell)) for cell in cells if isinstance(cell, tuple | Enum)}
-        if found or (kind == "object" and isinstance(source, pl.DataFrame)):
-            objects |= {text: cell for cell, text in found.items()}
-            cells = [found.get(cell, cell) for cell in cells]
-            if isinstance(source, pl.DataFrame):
-                source = source.with_columns(series_of(name, cells))
-            else:
-                source = source.assign(**{name: cells})
+        given = [_simplest(cell) for cell in source[name].to_list()]
+        cells = [plain(cell) if isinstance(cell, COMPOUND) else cell for cell in given]
+        objects |= {str(plain(cell)): cell for cell in given if isinstance(cell, COMPOUND)}
+        if isinstance(source, pl.DataFrame):
+            source = source.with_columns(series_of(name, cells))
+        else:
+            source = source.assign(**{name: np.array(cells, object)})
     return source, objects
 
 
-def _hashable(cell: Any) -> Any:
-    """Polars and Parquet hold a tuple as a list, an array or a struct."""
+def _simplest(cell: Any) -> Any:
+    """A fraction as a float. Polars and Parquet hold a tuple as a list, an array or a struct."""
+    if isinstance(cell, Fraction):
+        return float(cell)
     parts = cell.values() if isinstance(cell, dict) else cell
-    return tuple(map(_hashable, parts)) if isinstance(cell, list | np.ndarray | dict) else cell
+    return tuple(map(_simplest, parts)) if isinstance(cell, list | np.ndarray | dict) else cell
 
 
 def _remembering(labels: Labels, objects: Mapping[str, Any]) -> Labels:
@@ -110,6 +112,8 @@ def _terminated(table: SmallTable) -> Mask:
     cells = table.optional("terminated") or table.optional("done")
     if cells is None:
         return np.zeros(len(table.batch), np.bool_)
+    if cells.values.dtype == pl.String:
+        cells = replace(cells, values=cells.values.str.strip_chars().replace("", None))
     if cells.values.dtype == pl.String or cells.values.dtype.is_numeric():
         numbers = cells.values.cast(pl.Float64, strict=False)
         if numbers.null_count() == cells.values.null_count():
