@@ -58,18 +58,18 @@ def test_a_fixed_horizon_is_named_until_the_step_is_in_the_state():
 @pytest.mark.parametrize("follows", [0.5, 3])
 def test_bins_cannot_fake_a_gain(follows):
     results = [binned(seed, follows, 0) for seed in range(10)]
-    assert all(result.verdict == "inconclusive" for result in results)
-    assert all("finer bins" in warnings_of(result)["coarse-bins"] for result in results)
-    assert np.mean([result.improvement.estimate for result in results]) > 0.3
+    assert all(result.verdict != "improves" for result in results)
+    assert abs(np.mean([result.improvement.estimate for result in results])) < 0.1
 
 
 def test_a_real_gain_is_still_claimed_through_bins():
     assert all(binned(seed, 0, 0.4).verdict == "improves" for seed in range(10))
 
 
-def test_a_bias_too_small_to_explain_the_gain_is_still_told():
-    result = binned(0, 1, 3)
-    assert (result.verdict, list(warnings_of(result))) == ("improves", ["bin-bias"])
+def test_a_gain_through_bins_is_not_shifted_by_what_is_left_in_them():
+    followed, ignored = binned(0, 1, 3), binned(0, 0, 3)
+    assert (followed.verdict, followed.warnings) == ("improves", ())
+    assert followed.value.estimate == pytest.approx(ignored.value.estimate, abs=0.5)
 
 
 @pytest.mark.parametrize("states", [50, 200])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from qbound.evaluation.plug_in.estimator import PlugInEvaluation
 from qbound.evaluation.plug_in.value import PlugInValue
 from qbound.evaluation.scores import interval
 from qbound.policies.policy import Policy
+
+if TYPE_CHECKING:
+    from qbound.evaluation.doubly_robust.estimator import DoublyRobustEvaluation
 
 # Labelled episodes come in the order of their hashes, so the first ones are a random sample.
 SAMPLE_ROWS = 250_000
@@ -56,6 +60,11 @@ class Evidence:
         if isinstance(self.evaluation, PlugInEvaluation):
             return self.evaluation.comparison
         return Comparison.of(self.trial, self.policy, self.baseline)
+
+    @property
+    def scored(self) -> "DoublyRobustEvaluation":
+        """The evaluation, for the checks of what only the doubly robust estimator assumes."""
+        return cast("DoublyRobustEvaluation", self.evaluation)
 
     @cached_property
     def sample(self) -> "Sample":

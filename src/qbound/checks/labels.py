@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 
 import numpy as np
+import polars as pl
 
 from qbound.core.arrays import Ints, Mask
 from qbound.core.errors import Caveat, InputError
+from qbound.core.labels import Labels
+from qbound.core.log import EncodedLog, Encoder
 from qbound.core.pairs import PairPolicy, Pairs
 from qbound.core.text import plural
+from qbound.states.encoder import Grid
 
 
 def forbidden_practice(pairs: Pairs, allowed: Mask, choice: PairPolicy) -> Iterator[Caveat]:
@@ -22,12 +26,13 @@ def forbidden_practice(pairs: Pairs, allowed: Mask, choice: PairPolicy) -> Itera
         )
 
 
-def unknown_labels(name: str, logged: Pairs, given: Pairs, states: Ints) -> Iterator[Caveat]:
+def unknown_to(
+    log: EncodedLog, name: str, given: Pairs, encoder: Encoder, states: Ints
+) -> Iterator[Caveat]:
     """The `states` and actions of a user's table that the log lacks. To lack all is a slip."""
-    sides = (
-        ("state", given.states, states, logged.states),
-        ("action", given.actions, given.action, logged.actions),
-    )
+    sides = [("action", given.actions, given.action, log.pairs.actions)]
+    if (logged := _states_like(log, encoder)) is not None:
+        sides.insert(0, ("state", given.states, states, logged))
     for role, labels, codes, known in sides:
         found = known.find(labels.frame)[codes]
         if not len(unknown := np.unique(codes[found < 0])):
@@ -43,3 +48,18 @@ def unknown_labels(name: str, logged: Pairs, given: Pairs, states: Ints) -> Iter
             f"The log lacks {plural(len(unknown), role)} of {name}: {named}. "
             f"If that is unexpected, check their spelling: the log has {spelled}.",
         )
+
+
+def _states_like(log: EncodedLog, encoder: Encoder) -> Labels | None:
+    """The log's states as a table on those columns has them. Rules and functions name none."""
+    if not isinstance(encoder, Grid) or not encoder.names:
+        return None
+    if not log.features and set(encoder.names) <= set(log.pairs.states.names):
+        whole = list(encoder.names) == log.pairs.states.names
+        return (
+            log.pairs.states if whole else Labels.of(log.pairs.states.frame[list(encoder.names)])[0]
+        )
+    found = (
+        encoder.states(log.cases(chunk, names=encoder.names)).unique() for chunk in log.chunks()
+    )
+    return Labels.of(pl.concat(found).drop_nulls())[0]

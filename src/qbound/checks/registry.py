@@ -2,7 +2,17 @@
 
 from collections.abc import Iterator
 
-from qbound.checks import coarse_bins, dropout, in_sample, markov, small_sample, support, thin_pairs
+from qbound.checks import (
+    dropout,
+    in_sample,
+    leakage,
+    markov,
+    memory,
+    overlap,
+    small_sample,
+    support,
+    thin_pairs,
+)
 from qbound.checks.check import Check, Evidence
 from qbound.core.errors import Caveat
 from qbound.evaluation.estimator import ALWAYS_ASSUMED, Assumption
@@ -17,9 +27,13 @@ CHECKS: tuple[Check, ...] = (  # in the order of their warnings
     dropout.UNEVEN_DROPOUT,
     thin_pairs.UNSEEN_TRANSITION,
     markov.NOT_MARKOV,
-    coarse_bins.COARSE_BINS,
-    coarse_bins.BIN_BIAS,
+    overlap.POOR_OVERLAP,
+    overlap.UNSUPPORTED_DECISIONS,
+    memory.NOT_MARKOV,
+    leakage.LEAKY_COLUMN,
 )
+# No check gives these, but a saved result may hold them.
+SAVED_DOUBTS = {"coarse-bins": "the bins are coarse enough to fake a gain"}
 
 
 def run_checks(evidence: Evidence, assumptions: frozenset[Assumption]) -> Iterator[Caveat]:
@@ -33,4 +47,4 @@ def run_checks(evidence: Evidence, assumptions: frozenset[Assumption]) -> Iterat
 def doubts() -> dict[str, str]:
     """The codes under which a gain proves nothing, each with why. The log's own faults lead."""
     checks = sorted(CHECKS, key=lambda check: check.assumption in ALWAYS_ASSUMED)
-    return {check.code: check.doubt for check in checks if check.doubt}
+    return {check.code: check.doubt for check in checks if check.doubt} | SAVED_DOUBTS

@@ -44,3 +44,9 @@ def offsets_of(group: Ints, size: int) -> Ints:
 def groups_of(offsets: Ints) -> Ints:
     """The inverse of `offsets_of`: the group of each element."""
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def row_dot(first: Floats, second: Floats) -> Floats:
+    """The dot product of each row of one matrix with the same row of another."""
+    products: Floats = np.einsum("ij,ij->i", first, second)
+    return products

@@ -178,6 +178,11 @@ class EncodedLog:
         carried = [column.name for column in self.columns if column.role in CASE_ROLES]
         return [*(self.labels.names if self.labels else ()), *carried]
 
+    @property
+    def features(self) -> list[str]:
+        """The raw columns that a policy may use."""
+        return [column.name for column in self.columns if column.role == "feature"]
+
     def label_codes(self, chunk: Chunk) -> tuple[Ints, Ints]:
         """Each row's code in `labels`, and its successor's."""
         return chunk.labels or (self.pairs.state[chunk.pair], chunk.successor)

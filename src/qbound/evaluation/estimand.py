@@ -51,7 +51,7 @@ class Estimand:
 
 
 def discounted_range(rewards: Range, gamma: float, may_end: bool, horizon: int | None) -> Range:
-    """What those rewards allow at γ < 1, or in a horizon. An episode that may end can be one step."""
+    """What those rewards allow at γ < 1, or in a horizon. An episode may end after one step."""
     steps = horizon or math.inf
     length = steps if gamma == 1 else (1 - gamma**steps) / (1 - gamma)
     low, high = rewards[0] * length, rewards[1] * length

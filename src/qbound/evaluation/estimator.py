@@ -23,7 +23,6 @@ class Assumption(Enum):
     FRESH_ROWS = "the tested rows played no part in choosing the policy"
     LARGE_SAMPLE = "the tested units are many, and show how rewards vary"
     MARKOV = "the state holds all of the past that bears on what follows"
-    FINE_BINS = "what is left inside a bin does not confound"
     COUNTED_SUPPORT = "the tested rows hold every pair and exit that the policy meets"
     THICK_PAIRS = "pairs have rows enough for their counts to be trusted"
     MARKOV_COVARIATES = "the logged columns hold all of the past that bears on what follows"

@@ -1,10 +1,11 @@
 """The estimators that `fit` and `evaluate` choose among."""
 
 from qbound.core.log import EncodedLog
+from qbound.evaluation.doubly_robust import DoublyRobust
 from qbound.evaluation.estimator import Estimator
 from qbound.evaluation.plug_in.estimator import PlugIn
 
-ESTIMATORS: tuple[Estimator, ...] = (PlugIn(),)
+ESTIMATORS: tuple[Estimator, ...] = (DoublyRobust(), PlugIn())
 
 
 def estimator_for(log: EncodedLog) -> Estimator:

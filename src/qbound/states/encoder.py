@@ -1,5 +1,6 @@
 """From the columns of a sorted log to its states, by any encoder."""
 
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
@@ -30,6 +31,30 @@ class Grid:
         """The label columns of each case's state."""
         cut = (_in_bins(cases[name], edges) for name, edges in self.edges.items())
         return cases[list(self.names)].with_columns(cut)
+
+
+@dataclass(frozen=True, eq=False)
+class Filled:
+    """Another encoder, with a state of their own for the cases to which that gives none."""
+
+    encoder: Encoder
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The columns that it reads."""
+        return self.encoder.names
+
+    @property
+    def edges(self) -> Edges:
+        """Those of them that are cut into bins."""
+        return self.encoder.edges
+
+    def states(self, cases: pl.DataFrame) -> pl.DataFrame:
+        """The label columns of each case's state."""
+        states = self.encoder.states(cases)
+        return states.with_columns(
+            column.cast(pl.String).fill_null("(none)") for column in states if column.has_nulls()
+        )
 
 
 def encode(log: EncodedLog, encoder: Encoder, executor: Executor | None = None) -> EncodedLog:
@@ -97,8 +122,8 @@ class _StateReader:
 
     def _states(self, chunk: Chunk) -> tuple[pl.DataFrame, Keys]:
         """The state of each row and then of each successor, with their hashes."""
-        own = self.log.cases(chunk, names=self.encoder.names)
-        following = self.log.next_cases(chunk, chunk.successor >= 0, self.encoder.names)
+        own = self.log.cases(chunk, names=self.encoder.names or None)
+        following = self.log.next_cases(chunk, chunk.successor >= 0, self.encoder.names or None)
         states = self.encoder.states(pl.concat([own, following]))
         return states, combined([hashed(column) for column in states])
 

@@ -68,7 +68,7 @@ class ProposedIn:
         return cases[self.name]
 
 
-def title_of(function: Function) -> str:
+def title_of(function: Callable[..., Any]) -> str:
     """A function as a message names it."""
     if isinstance(function, ProposedIn):
         return f"the column '{shorten(function.name)}'"

@@ -19,9 +19,12 @@ from qbound.evaluation.counting import count
 from qbound.evaluation.estimand import Estimand, StartKind, discounted_range, observed_range
 from qbound.evaluation.estimator import Trial
 from qbound.evaluation.scores import Range
-from qbound.io.keyed import Naming
+from qbound.io.keyed import Naming, same_column
 from qbound.io.policies import read_start
+from qbound.policies.policy import Policy
 from qbound.splits.split import Split
+from qbound.states.encoder import Filled, encode
+from qbound.states.step import within_horizon
 
 TELLING_ROWS = 40  # with fewer, the observed range of rewards may well be too narrow to clip to
 
@@ -88,6 +91,13 @@ class Arguments:
         if not isinstance(log, Log):
             raise InputError(f"log is a {type(log).__name__}; make a Log of it with read_log.")
         rows = log.source.rows(executor, edges)
+        if self.confounding > 1 and _every_propensity_logged(rows):
+            raise InputError(
+                "confounding is given, but every row has its logged propensity, so nothing "
+                "unlogged can have swayed the actions. Leave confounding out."
+            )
+        if self.horizon:
+            rows = within_horizon(rows, self.horizon, executor)
         (low, high), stated = rows.reward_range, self.reward_range
         slack = 1e-6 * (high - low or abs(high))  # a reward may have been stored as a short float
         if stated and (low < stated[0] - slack or high > stated[1] + slack):
@@ -105,6 +115,16 @@ class Arguments:
         """Count each side of the split, and settle the estimand."""
         counts = count(rows, split, self.gamma, executor)
         return Trial(rows, split, self._estimand(rows, split, counts[:2]), counts, executor)
+
+    def in_states_of(self, policy: Policy, trial: Trial) -> Trial:
+        """The same trial, with states in each of which the policy acts alike."""
+        log, encoder = trial.log, policy.encoder
+        labels = set(log.pairs.states.names) - set(log.encoder.edges)
+        same_bins = policy.is_table and encoder.edges == log.encoder.edges
+        known = set(log.pairs.states.names) if same_bins else labels
+        if not log.features and set(encoder.names) <= known:
+            return trial
+        return self.trial(encode(log, Filled(encoder), trial.executor), trial.split, trial.executor)
 
     def _estimand(self, rows: EncodedLog, split: Split, counts: Sequence[Counts]) -> Estimand:
         """The ranges and the start, with their defaults taken from the log."""
@@ -200,8 +220,22 @@ def _without_future(part: Part, labelled: bool, clustered: bool) -> Chunk:
     return replace(chunk, bounds=bounds, episode=number, unit=unit, first_step=0)
 
 
+def _every_propensity_logged(rows: EncodedLog) -> bool:
+    names = [column.name for column in rows.columns if column.role == "propensity"]
+    return bool(names) and not any(np.isnan(c.columns[names[0]]).any() for c in rows.chunks())
+
+
+def naming_of(rows: EncodedLog, log: Log) -> Naming:
+    """The names by which a user's table may be keyed. Beside features, those given as `state`."""
+    given = log.source.settings.get("state") or []
+    named = [given] if isinstance(given, str) else given
+    return Naming.of(rows, [n for name in named for n in rows.features if same_column(name, n)])
+
+
 def described(table: Any) -> str | None:
     """A file's path, or else what kind of object was given."""
     if table is None:
         return None
+    if isinstance(table, Policy) and not table.encoder.names and len(table.pairs) == 1:
+        return f"always:{table.pairs.actions.text[int(table.pairs.action[0])]}"
     return str(fspath(table)) if isinstance(table, str | PathLike) else f"<{type(table).__name__}>"

@@ -49,6 +49,7 @@ def assess(
         policy=policy,
         estimator=estimator.name,
         tolerated_confounding=tolerated,
+        constant_action=trial.constant and trial.constant({}),
         verdict=verdict,
         value=value,
         logged_value=logged_value,
@@ -74,7 +75,7 @@ def _with_test(result: Result, trial: Trial, found: Evaluation) -> Result:
     detectable = detectable_gain(found.gain, level)
     return replace(
         result,
-        over_constant=found.over_constant and interval(found.over_constant, level),
+        over_constant=interval(found.over_constant, level) if found.over_constant else None,
         detectable_gain=detectable if 0 < detectable < math.inf else None,
         _margins=_margins(found.gain, level),
         _exhibits={**result._exhibits, **found.exhibits, **gains},

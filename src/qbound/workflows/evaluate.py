@@ -2,21 +2,19 @@
 
 from collections.abc import Collection, Sequence
 from concurrent.futures import Executor
-from dataclasses import replace
 from typing import Any
 
 from qbound.checks.in_sample import was_trained_on
-from qbound.checks.labels import unknown_labels
+from qbound.checks.labels import unknown_to
 from qbound.core.errors import Caveat
 from qbound.core.log import Edges, EncodedLog, Log
 from qbound.core.parallel import as_executor
-from qbound.io.keyed import Naming
 from qbound.io.policies import read_policy
 from qbound.policies.policy import Policy, refined
 from qbound.results.load import policy_in
 from qbound.results.result import Result
 from qbound.splits.at_random import AtRandom
-from qbound.workflows.arguments import Arguments, Start, described
+from qbound.workflows.arguments import Arguments, Start, described, naming_of
 from qbound.workflows.assess import assess
 
 
@@ -30,6 +28,7 @@ def evaluate(
     reward_range: Sequence[float] | None = None,
     return_range: Sequence[float] | None = None,
     start: Start = None,
+    horizon: int | None = None,
     confounding: float = 1,
     executor: Any = None,
 ) -> Result:
@@ -37,34 +36,40 @@ def evaluate(
 
     Args:
         policy: A `Policy`, a table of state, action and optionally probability, a file of such a
-            table, a saved result's folder, or a dict from state to action.
+            table, a saved result's folder, a dict from state to action, `always(action)`, or a
+            function from a Polars frame of cases to an action (or None) for each.
         log: What `read_log` or `simulate` returned.
         gamma: The discount, in [0, 1].
         baseline: Another policy, over which the improvement is taken instead of current practice.
 
     The other keywords are those of `fit`.
+
+    Example:
+        >>> qbound.evaluate(qbound.always("coupon"), log, gamma=0).improvement
     """
     arguments = Arguments.checked(
-        gamma, level, reward_range, return_range, start, None, confounding
+        gamma, level, reward_range, return_range, start, horizon, confounding
     )
     executor = as_executor(executor)
     rows = arguments.rows_of(log, executor)
-    naming = Naming.of(rows)
+    naming = naming_of(rows, log)
     given = {"the policy": read_policy(policy_in(policy), naming)}
     if baseline is not None:
         given["the baseline"] = read_policy(policy_in(baseline), naming)
     seen = any(_learned_from(each, log, arguments, executor) for each in given.values())
-    rows = arguments.rows_of(log, executor, _edges_for(given.values(), rows, log.source.quantiles))
+    if (edges := _edges_for(given.values(), rows, log.source.quantiles)) != rows.encoder.edges:
+        rows = arguments.rows_of(log, executor, edges)
     given = {name: refined(each, rows.encoder.edges) for name, each in given.items()}
 
     warnings: list[Caveat] = []
     for name, each in given.items():
-        warnings += unknown_labels(name, rows.pairs, each.pairs, each.pairs.state)
+        warnings += unknown_to(rows, name, each.pairs, each.encoder, each.pairs.state)
     trial = arguments.trial(rows, AtRandom(holdout=1).split(rows, executor), executor)
+    trial = arguments.in_states_of(given["the policy"], trial)
     own = {"policy": described(policy), "baseline": described(baseline)}
     return assess(
         trial,
-        replace(given["the policy"], encoder=rows.encoder),
+        given["the policy"].covering(trial.log),
         given.get("the baseline"),
         reused=seen,
         warnings=warnings,
@@ -88,7 +93,8 @@ def _edges_for(policies: Collection[Policy], rows: EncodedLog, quantiles: Collec
     would only cut slivers off them.
     """
     edges = dict(rows.encoder.edges)
-    for name in dict.fromkeys(name for each in policies for name in each.encoder.edges):
+    binned = {name for each in policies for name in each.encoder.edges}
+    for name in (name for name in rows.encoder.names if name in binned):
         needed = {edge for each in policies for edge in each.encoder.edges.get(name, ())}
         own = edges.get(name, ())
         if name not in quantiles or len(own) > len(needed):

@@ -38,7 +38,6 @@ class PlugIn:
     assumptions = frozenset(
         {
             Assumption.MARKOV,
-            Assumption.FINE_BINS,
             Assumption.COUNTED_SUPPORT,
             Assumption.THICK_PAIRS,
             Assumption.IGNORABLE_CENSORING,

@@ -1,0 +1,91 @@
+"""Do the logged columns hold all of the past that matters? If so, nothing earlier in an episode
+predicts the residual Y − Q̂(H, A).
+
+Three things are tried, each for what it would do to the estimate. Sums are taken by the test's
+groups, so an episode's rows may depend on each other.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from qbound.checks.check import Check, Evidence
+from qbound.core.arrays import Floats, Ints, centred
+from qbound.evaluation.estimator import Assumption
+
+BEYOND_CHANCE = 3.3  # standard errors
+LAGS = 4
+MATERIAL = 0.5  # of the gain's lower margin, or half of that of the gain itself
+STEP_SHARE = 0.02  # of the residual's variance
+STEP_BANDS = 8
+
+
+class _Sum(NamedTuple):
+    total: float
+    real: bool
+
+    @classmethod
+    def of(cls, terms: Floats, group: Ints) -> "_Sum":
+        sums = np.bincount(group, terms)
+        spread = math.sqrt(max(sums.var() * len(sums), terms @ terms))
+        return cls(float(sums.sum()), abs(sums.sum()) > BEYOND_CHANCE * spread)
+
+
+def _not_markov(evidence: Evidence) -> Iterator[str]:
+    tested, gamma, gain = evidence.scored.tested, evidence.trial.estimand.gamma, evidence.gain
+    rows, own, rival = tested.rows, tested.terms[0], tested.terms[evidence.scored.rival]
+    if gamma == 0 or not rows.follows.any():
+        return
+    residual = own.target - own.q[np.arange(len(rows)), rows.action]
+    lean = tested.scale * own.occupancy * (own.ratio - rival.ratio)  # it has mean 0, given H
+    material = MATERIAL * max(gain.estimate - gain.lower, abs(gain.estimate) / 2)
+
+    def before(values: Floats) -> Floats:
+        return np.roll(values, 1) * rows.follows
+
+    # What the policy's earlier actions still do, which the estimate leaves out.
+    earlier, lagged = np.zeros(len(rows)), lean
+    for _ in range(LAGS):
+        earlier += (lagged := gamma * before(lagged))
+    for effect in (
+        _Sum.of(each * residual, rows.group) for each in (gamma * before(lean), earlier)
+    ):
+        if effect.real and abs(effect.total) >= material:
+            yield _message(
+                "earlier actions still predict", "Add the last actions, or what they change"
+            )
+            return
+
+    # Something unlogged that lasts, and that sways both the action and the outcome.
+    last = before(residual)
+    lasting, swaying = _Sum.of(last * residual, rows.group), _Sum.of(last * lean, rows.group)
+    if (
+        lasting.real
+        and swaying.real
+        and abs(lasting.total * swaying.total) >= material * (last @ last)
+    ):
+        yield _message("the last outcome predicts the action and", "Add the last outcome")
+        return
+
+    band = np.searchsorted(np.quantile(rows.step, np.arange(1, STEP_BANDS) / STEP_BANDS), rows.step)
+    trend = residual - centred(band, residual) - residual.mean()
+    large = trend @ trend > max(STEP_SHARE * len(rows), 4 * STEP_BANDS) * residual.var()
+    if large and _Sum.of(trend * residual, rows.group).real:
+        yield _message("the step still predicts", "Give a horizon, or add the step")
+
+
+def _message(finding: str, remedy: str) -> str:
+    return (
+        f"The logged columns are not enough: {finding} what follows a decision, so the values may "
+        f"be wrong. {remedy} to the features or the state."
+    )
+
+
+NOT_MARKOV = Check(
+    "not-markov",
+    Assumption.MARKOV_COVARIATES,
+    _not_markov,
+    doubt="the state leaves out something that matters",
+)

@@ -1,0 +1,297 @@
+"""Each row's part of a doubly robust estimate.
+
+With Y = R + γV̂(H′), V̂(H) = Σ π(a | H) Q̂(H, a) and ρ = π(A | H) / μ(A | H), the estimate is
+
+    the mean of V̂ at the start  +  Σ over rows of  w · ρ · (Y − Q̂(H, A)).
+
+Where the policy abstains, ρ = 1 and the residual is taken against V̂(H). The occupancy w is either
+the product of the episode's earlier ratios (Jiang and Li, 2016), which needs no Markov state, or
+the ratio of state occupancies (Kallus and Uehara, 2022), which does not grow with the episode's
+length.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qbound.core.arrays import Floats, Ints, Mask, row_dot
+from qbound.core.pairs import CENSORED, END
+from qbound.evaluation.doubly_robust.bases import Basis, Bumps, Countdown, Joined
+from qbound.evaluation.doubly_robust.dynamics import Continuation, Dynamics
+from qbound.evaluation.doubly_robust.regressions import COMMON_ACTIONS
+from qbound.evaluation.doubly_robust.rows import LOT_ROWS, Covariates, Rows
+from qbound.evaluation.doubly_robust.stacking import Nuisance, Stacked
+from qbound.evaluation.estimand import Estimand
+from qbound.policies.policy import Policy
+
+Form = Literal["one step", "paths", "occupancy"]
+Entry = TypeVar("Entry", bound=np.generic)
+
+MOST_BUMPS = 120
+ROWS_A_BUMP = 100
+MOST_INTERACTING = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    """A policy at some cases."""
+
+    chances: Floats  # cases × actions, and last that of any action which the log lacks
+
+    @classmethod
+    def of(cls, policy: Policy | None, covariates: Covariates, x: Floats) -> "Decisions":
+        """None is the behaviour policy, which abstains everywhere."""
+        chances = np.zeros((len(x), len(covariates.actions) + 1))
+        if policy is not None and len(x):
+            chances = policy.chances(covariates.cases(x, policy.encoder.names), covariates.actions)
+        return cls(chances)
+
+    @cached_property
+    def decided(self) -> Mask:
+        """False where the policy abstains."""
+        return np.asarray(self.chances.any(axis=1))
+
+    def value(self, q: Floats, behaviour: Floats) -> Floats:
+        """V̂ = Σ π Q̂. An action that the log lacks stands in as practice does."""
+        of_practice = np.where(self.decided, self.chances[:, -1], 1)[:, None] * behaviour
+        return row_dot(self.chances[:, :-1] + of_practice, q)
+
+    def ratio(self, action: Ints, propensity: Floats) -> Floats:
+        """ρ."""
+        return np.where(self.decided, taken(self.chances, action) / propensity, 1)
+
+
+def taken(table: NDArray[Entry], action: Ints) -> NDArray[Entry]:
+    """Each row's entry for its own action."""
+    return table[np.arange(len(action)), action]
+
+
+def propensities(rows: Rows, behaviour: Floats) -> Floats:
+    """μ(A | H): as it was logged, or else as estimated."""
+    return np.where(np.isnan(rows.propensity), taken(behaviour, rows.action), rows.propensity)
+
+
+class Terms(NamedTuple):
+    """One policy's terms, with one entry a row."""
+
+    start: Floats  # the row's weight among the starts
+    start_value: Floats
+    occupancy: Floats  # w
+    ratio: Floats  # ρ
+    target: Floats  # Y
+    residual: Floats
+    q: Floats  # rows × actions
+    chances: Floats
+
+    @property
+    def decisions(self) -> Decisions:
+        """The policy at each row."""
+        return Decisions(self.chances)
+
+    @property
+    def weight(self) -> Floats:
+        """wρ: how far a unit of reward in the row moves the estimate."""
+        return self.occupancy * self.ratio
+
+    @property
+    def score(self) -> Floats:
+        """Over the tested rows, these add up to the estimate."""
+        return self.start * self.start_value + self.weight * self.residual
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """Where values are taken from: the tested rows, their episodes' first, or given cases."""
+
+    first: bool
+    count: float  # of the tested rows, or episodes
+    dates: Sequence[int] = ()  # where the calendar stands still along a path
+    fixed: tuple[Floats, Floats] | None = None  # the cases and their weights
+
+    def weights(self, rows: Rows) -> Floats:
+        """Over all the tested rows, they sum to 1."""
+        if not self.first:
+            return np.full(len(rows), 1 / self.count)
+        if not self.dates:
+            return np.where(rows.step == 0, 1 / self.count, 0)
+        _, lot, size = np.unique(rows.lot, return_inverse=True, return_counts=True)
+        weights: Floats = (rows.step < LOT_ROWS) / size[lot] / self.count
+        return weights
+
+    def cases(self, rows: Rows) -> Floats | None:
+        """Each row's start, unless that is the row itself.
+
+        A path that keeps its date must start on any of its episode's dates. Otherwise, in a log
+        whose episodes all begin on one day, no other day would count.
+        """
+        if not (self.first and self.dates):
+            return None
+        _, first, lot = np.unique(rows.lot, return_index=True, return_inverse=True)
+        x = rows.x[first[lot]]
+        x[:, self.dates] = rows.x[:, self.dates]
+        return x
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What is to be scored."""
+
+    covariates: Covariates
+    estimand: Estimand
+    policies: Sequence[Policy | None]
+    forms: Sequence[Form]
+    start: Start
+    tested_rows: int
+
+
+class View(NamedTuple):
+    """What a fold's models say of some cases."""
+
+    stacked: Stacked
+    decisions: list[Decisions]  # of each policy
+    phi: Floats
+
+
+def basis_for(nuisance: Nuisance, x: Floats, covariates: Covariates, estimand: Estimand) -> Basis:
+    """The functions of a case in which values and occupancies are sought."""
+    splines = nuisance.splines
+    bases: list[Basis] = [splines, Bumps.over(x, splines, min(len(x) // ROWS_A_BUMP, MOST_BUMPS))]
+    if estimand.horizon:
+        bases.append(Countdown(splines, covariates.step, estimand.horizon, estimand.gamma))
+    return Joined(bases)
+
+
+def interacting(nuisance: Nuisance) -> Ints:
+    """In such a basis: the constant, and the linear terms of the columns that matter."""
+    return np.append(0, 1 + np.flatnonzero(nuisance.splines.kept)[:MOST_INTERACTING])
+
+
+def targets(rows: Rows, gamma: float, ahead: Floats, expected: Floats, kappa: Floats) -> Floats:
+    """Y = R + γV̂(H′). A censored row goes on to the `expected` value, and the others' departures
+    from that count κ times, for the censored ones too."""
+    departure = np.where(rows.successor == CENSORED, 0, kappa * (ahead - expected))
+    return rows.reward + gamma * np.where(rows.successor == END, 0, expected + departure)
+
+
+def path_weights(rows: Rows, gamma: float, factor: Floats) -> Floats:
+    """γᵗ times the product of `factor` over the earlier rows of each episode."""
+    product = np.ones(len(rows))
+    later = np.flatnonzero(rows.follows)
+    later = later[np.argsort(rows.step[later], kind="stable")]
+    for same_step in np.split(later, np.flatnonzero(np.diff(rows.step[later])) + 1):
+        product[same_step] = product[same_step - 1] * factor[same_step - 1]
+    return gamma**rows.step * product
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """The models of one fold. It is picklable."""
+
+    plan: Plan
+    nuisance: Nuisance
+    basis: Basis | None = None  # none at γ = 0, unless the start is fixed
+    continuation: Continuation | None = None
+    onward: Sequence[Floats] = ()  # for each policy, the slopes of E[V(H′) | H, a, going on]
+    occupancy: Sequence[Floats] = ()  # and those of w
+
+    @classmethod
+    def fit(cls, plan: Plan, nuisance: Nuisance, rows: Rows) -> "Scorer":
+        """From the rows that teach this fold."""
+        if all(form == "one step" for form in plan.forms):
+            return cls(plan, nuisance)
+        scorer = cls(plan, nuisance, basis_for(nuisance, rows.x, plan.covariates, plan.estimand))
+        here, after = scorer._views(rows)
+        actions, gamma = len(plan.covariates.actions), plan.estimand.gamma
+        dynamics = Dynamics(here.phi, after.phi, rows.action, actions, rows.successor, gamma)
+        view, weights = scorer._starts(rows, here)
+        start = weights @ view.phi / (weights.sum() or 1) * len(rows) / plan.tested_rows
+        propensity = propensities(rows, here.stacked.behaviour)
+        solved = [dynamics.under(each.ratio(rows.action, propensity)) for each in here.decisions]
+        return replace(
+            scorer,
+            continuation=dynamics.continuation(interacting(nuisance)),
+            onward=[dynamics.onward(each.values(rows.reward)) for each in solved],
+            occupancy=[each.occupancy(start) for each in solved],
+        )
+
+    def score(self, rows: Rows) -> tuple[Stacked, list[Terms]]:
+        """μ̂ and r̂ at the rows, and the terms of each policy."""
+        plan, (here, after) = self.plan, self._views(rows)
+        origin, origin_weights = self._starts(rows, here)
+        start, propensity = plan.start.weights(rows), propensities(rows, here.stacked.behaviour)
+        gamma, kappa = plan.estimand.gamma, np.ones(len(rows))
+        if self.continuation:
+            kappa = self.continuation.censoring_weight(here.phi, rows.action)
+        found = []
+        for i, (form, decisions) in enumerate(zip(plan.forms, here.decisions, strict=True)):
+            q, value = self._values(i, here)
+            ratio, target, occupancy = decisions.ratio(rows.action, propensity), rows.reward, start
+            if form != "one step":
+                expected = taken(here.phi @ self.onward[i], rows.action)
+                target = targets(rows, gamma, self._values(i, after)[1], expected, kappa)
+                occupancy = here.phi @ self.occupancy[i]
+            if form == "paths":
+                occupancy = path_weights(rows, gamma, ratio * kappa) / plan.start.count
+            start_value = value if origin is here else self._values(i, origin)[1]
+            if plan.start.fixed:
+                start_value = np.full(len(rows), origin_weights @ start_value)
+            residual = target - np.where(decisions.decided, taken(q, rows.action), value)
+            found.append(
+                Terms(start, start_value, occupancy, ratio, target, residual, q, decisions.chances)
+            )
+        return here.stacked, found
+
+    def _values(self, i: int, view: View) -> tuple[Floats, Floats]:
+        """Q̂ = r̂ + γ · P(going on) · E[V(H′) | going on], and V̂, of the i-th policy."""
+        q = view.stacked.reward
+        if self.continuation:
+            future = self.continuation.chance(view.phi) * (view.phi @ self.onward[i])
+            q = q + self.plan.estimand.gamma * future
+        return q, view.decisions[i].value(q, view.stacked.behaviour)
+
+    def _views(self, rows: Rows) -> tuple[View, View]:
+        """Of each row's case and of its successor. Most successors are the next row."""
+        here = self._view(rows.x)
+        if not len(rows.x_next):
+            return here, here
+        own = np.arange(len(rows))
+        at = np.where(rows.successor >= 0, np.minimum(own + 1, len(rows) - 1), own)
+        same = ((rows.x_next == rows.x[at]) | np.isnan(rows.x_next) & np.isnan(rows.x[at])).all(1)
+        at[~same] = len(rows) + np.arange((~same).sum())
+        return here, _gathered([here] if same.all() else [here, self._view(rows.x_next[~same])], at)
+
+    def _starts(self, rows: Rows, here: View) -> tuple[View, Floats]:
+        start = self.plan.start
+        x, weights = start.fixed or (start.cases(rows), start.weights(rows))
+        return here if x is None else self._view(x), weights
+
+    def _view(self, x: Floats) -> View:
+        """φ also holds what practice and each policy do, since values and weights jump there."""
+        stacked = self.nuisance.predict(x)
+        decisions = [Decisions.of(each, self.plan.covariates, x) for each in self.plan.policies]
+        if self.basis is None:
+            return View(stacked, decisions, x[:, :0])
+        acting = [
+            each.chances for each, own in zip(decisions, self.plan.policies, strict=True) if own
+        ]
+        more = [each[:, :COMMON_ACTIONS] for each in (stacked.behaviour, *acting)]
+        return View(stacked, decisions, np.hstack([self.basis(x), *more]))
+
+
+def _gathered(views: Sequence[View], at: Ints) -> View:
+    """Some cases of several views laid end to end, without the predictions of each kind."""
+
+    def gather(arrays: Sequence[Floats]) -> Floats:
+        return np.concatenate(arrays)[at]
+
+    behaviour = gather([view.stacked.behaviour for view in views])
+    reward = gather([view.stacked.reward for view in views])
+    chances = [
+        gather([view.decisions[i].chances for view in views]) for i in range(len(views[0][1]))
+    ]
+    decisions = [Decisions(each) for each in chances]
+    return View(Stacked(behaviour, reward, []), decisions, gather([view.phi for view in views]))

@@ -1,0 +1,120 @@
+"""Bounds on a doubly robust value, where an unlogged factor sways the odds of an action by up to Λ.
+
+The cases that took another action may have fared as badly as the worst that Λ allows. With q the
+1/(1 + Λ) quantile of Y, that takes from Q(H, a) the share 1 − μ(a | H) of the mean of
+
+    D = (1 − 1/Λ) · (max(Y − q, 0) + Λ · max(q − Y, 0))
+
+(Dorn, Guo and Kallus, 2025). Any other q only makes the bound looser. Y is built on the bounded
+value of the next state, as the factor is drawn afresh at each step (Bruns-Smith and Zhou, 2023).
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from qbound.core.arrays import Floats, sum_by
+from qbound.evaluation.doubly_robust.allowances import Tested
+from qbound.evaluation.doubly_robust.bases import Joined, Splines
+from qbound.evaluation.doubly_robust.dynamics import ByAction, Dynamics, TemporalDifferences
+from qbound.evaluation.doubly_robust.rows import Rows
+from qbound.evaluation.doubly_robust.scoring import taken
+from qbound.evaluation.scores import SIDES, Scores
+
+ROUNDS = 4  # of lowering the next states' values and taking D again
+
+
+def worst_case_loss(
+    rows: Rows, residual: Floats, spread: Floats, strength: float, room: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """D at each row, and its expectation there. Each action's residuals are taken to have one
+    shape, times `spread`. The quantile lies at most `room` below the mean."""
+    loss, expected = np.zeros((2, len(rows)))
+    for action in np.unique(rows.action):
+        own = rows.action == action
+        q = spread[own] * np.quantile(residual[own] / spread[own], 1 / (1 + strength))
+        excess = residual[own] - (q if room is None else np.maximum(q, -room[own]))
+        loss[own] = (1 - 1 / strength) * np.maximum(excess, -strength * excess)
+        expected[own] = spread[own] * np.mean(loss[own] / spread[own])
+    return loss, expected
+
+
+@dataclass(frozen=True, eq=False)
+class Sensitivity:
+    """Worked out on the sample of the tested rows."""
+
+    tested: Tested
+    splines: Splines
+
+    @property
+    def applies(self) -> bool:
+        """Nothing is hidden about an action whose chance was logged."""
+        return bool(np.isnan(self.tested.rows.propensity).any())
+
+    def widened(self, scores: Scores, plus: int, minus: int | None, strength: float) -> Scores:
+        """The scores of a value or of a difference, with each end at its worst for that Λ."""
+        if strength == 1 or not self.applies:
+            return scores
+        tested, ends = self.tested, []
+        for side, end in zip(SIDES, scores.ends, strict=True):
+            shift = self._shift(plus, side, strength)
+            if minus is not None:
+                shift = shift + self._shift(minus, -side, strength)
+            total, start = float(shift.sum()), tested.terms[plus].start
+            centred = shift - total * start / start.sum()
+            influence = scores.influence + side * sum_by(
+                tested.rows.group, centred, len(scores.influence)
+            )
+            shifts = {**end.shifts, "confounding": max(total, 0.0)}
+            ends.append(replace(end, influence=influence, shifts=shifts))
+        return replace(scores, ends=(ends[0], ends[1]))
+
+    def _shift(self, policy: int, side: int, strength: float) -> Floats:
+        """Each row's part of how far to that side the value may lie, by w ρ (1 − μ) D."""
+        tested, rows, terms = self.tested, self.tested.rows, self.tested.terms[policy]
+        hidden = terms.decisions.decided & np.isnan(rows.propensity)
+        if not hidden.any():
+            return np.zeros(len(rows))
+        exposure = hidden * (1 - tested.propensity)
+        target, mean = -side * terms.target, -side * taken(terms.q, rows.action)
+        spread = self._spread(policy)
+        loss, expected = worst_case_loss(rows, target - mean, spread, strength, mean - target.min())
+        for _ in range(ROUNDS if tested.trial.estimand.gamma else 0):
+            lowered = self._ahead(policy, exposure * loss)
+            surprise = lowered - taken(self._phi @ self._by_action.slopes(lowered).T, rows.action)
+            loss, expected = worst_case_loss(rows, target - mean - surprise, spread, strength)
+        elsewhere = hidden * (1 - taken(terms.chances, rows.action))
+        doubly_robust = terms.ratio * exposure * (loss - expected) + elsewhere * expected
+        shift: Floats = tested.scale * terms.occupancy * doubly_robust
+        return shift
+
+    def _ahead(self, policy: int, cost: Floats) -> Floats:
+        """γ times the discounted sum of `cost` from each row's successor on."""
+        estimand = self.tested.trial.estimand
+        v = self._equations[policy].values(cost)
+        return (self._dynamics.discounted_future @ v).clip(0, np.ptp(estimand.return_range))
+
+    def _spread(self, policy: int) -> Floats:
+        rows, terms = self.tested.rows, self.tested.terms[policy]
+        size = np.abs(terms.target - taken(terms.q, rows.action))
+        fitted = taken(self._phi @ self._by_action.slopes(size).T, rows.action)
+        return np.maximum(fitted, size.mean() / 4 or 1.0)
+
+    @cached_property
+    def _phi(self) -> Floats:
+        return Joined([self.splines])(self.tested.rows.x)
+
+    @cached_property
+    def _by_action(self) -> ByAction:
+        return ByAction(self._phi, self.tested.rows.action, self.tested.terms[0].q.shape[1])
+
+    @cached_property
+    def _dynamics(self) -> Dynamics:
+        rows, actions = self.tested.rows, self.tested.terms[0].q.shape[1]
+        phi_next, gamma = Joined([self.splines])(rows.x_next), self.tested.trial.estimand.gamma
+        return Dynamics(self._phi, phi_next, rows.action, actions, rows.successor, gamma)
+
+    @cached_property
+    def _equations(self) -> list[TemporalDifferences]:
+        return [self._dynamics.under(terms.ratio) for terms in self.tested.terms]

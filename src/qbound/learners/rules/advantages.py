@@ -1,0 +1,149 @@
+"""Each training case's doubly robust advantage of each action over current practice.
+
+With Y = R + γV(H′) for the policy that acts from the next step on,
+
+    Γ(H, a) = Q̂(H, a) − Σ_b μ̂(b | H) Q̂(H, b) + (1{A = a} / μ(a | H) − 1) · (Y − Q̂(H, A)).
+
+Its mean is right if either μ̂ or Q̂ is, and its variance says how thin the log is there.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from qbound.core.arrays import Floats, Mask, row_dot
+from qbound.evaluation.doubly_robust.dynamics import Dynamics
+from qbound.evaluation.doubly_robust.rows import Covariates, Reader, Rows
+from qbound.evaluation.doubly_robust.scoring import (
+    Decisions,
+    basis_for,
+    interacting,
+    propensities,
+    taken,
+)
+from qbound.evaluation.doubly_robust.sensitivity import worst_case_loss
+from qbound.evaluation.doubly_robust.stacking import Effort, Nuisance, cross_fit
+from qbound.evaluation.estimand import Estimand
+from qbound.evaluation.estimator import Trial
+from qbound.splits.split import TRAINING
+
+LEAST_WEIGHTED = 0.02  # a smaller chance counts as this in Γ, which only steers the choice
+SHORT_EPISODE = 5  # rows on average; in such episodes Y takes in the later rows' surprises
+
+
+class Outlook(NamedTuple):
+    """What the training rows say, if a given policy acts from the next step on."""
+
+    scores: Floats  # Γ, cases × actions
+    modelled: Floats  # its first two terms
+    variance: Floats  # that of Γ
+    q: Floats
+    occupancy: Floats  # each case's part of that policy's discounted decisions
+    value: float
+    error: float  # the standard error of the correction in `value`
+
+
+@dataclass(frozen=True, eq=False)
+class Advantages:
+    """A bounded sample of the training rows, with μ̂ and r̂ from other rows than each one's own."""
+
+    estimand: Estimand
+    covariates: Covariates
+    rows: Rows
+    nuisance: Nuisance  # of one fold; its screening serves all
+    behaviour: Floats
+    reward: Floats
+    scale: float  # for how many training rows each of these stands
+
+    @classmethod
+    def of(cls, trial: Trial) -> "Advantages":
+        """No held-out row is looked at."""
+        log, covariates = trial.log, Covariates.of(trial.log)
+        reader = Reader.of(log, covariates, trial.split, trial.estimand.gamma)
+        training = trial.counts.training.rows.sum()
+        rows = reader.sample(log.parts, trial.executor, reader.sampled_share * log.rows / training)
+        rows = rows[rows.group == TRAINING].holding(covariates.dates)
+        lots, lot = np.unique(rows.lot, return_inverse=True)
+        fold, folds, effort = lot % 2, min(len(lots), 2), Effort(rounds=20, network=False)
+        nuisances = cross_fit(rows, fold, folds, covariates, effort, "Learning")
+        behaviour, reward = np.zeros((2, len(rows), len(covariates.actions)))
+        for k, nuisance in enumerate(nuisances):
+            behaviour[fold == k], reward[fold == k], _ = nuisance.predict(rows.x[fold == k])
+        return cls(
+            trial.estimand, covariates, rows, nuisances[0], behaviour, reward, training / len(rows)
+        )
+
+    @cached_property
+    def propensity(self) -> Floats:
+        """μ(A | H)."""
+        return propensities(self.rows, self.behaviour)
+
+    def outlook(self, chances: Floats, cost: Floats | float = 0.0) -> Outlook:
+        """For the policy with these `chances`, cases × actions. `cost` is taken off each reward."""
+        rows, decisions = self.rows, Decisions(np.pad(chances, [(0, 0), (0, 1)]))
+        ratio = decisions.ratio(rows.action, self.propensity.clip(LEAST_WEIGHTED))
+        q, target, start = self.reward, rows.reward, self._start
+        occupancy = start
+        if gamma := self.estimand.gamma:
+            dynamics, equations = self._dynamics, self._dynamics.under(ratio)
+            v = equations.values(rows.reward - cost)
+            q = q + gamma * self._going_on * (dynamics.phi @ dynamics.onward(v))
+            target = target + dynamics.discounted_future @ v
+            occupancy = dynamics.phi @ equations.occupancy(start @ dynamics.phi)
+        residual = self._traced(target - taken(q, rows.action))
+        modelled = q - row_dot(self.behaviour, q)[:, None]
+        own = rows.action[:, None] == np.arange(q.shape[1])
+        weight = own / self.propensity.clip(LEAST_WEIGHTED)[:, None] - 1
+        hidden = self._confounding(residual)
+        correction = occupancy * ratio * residual
+        return Outlook(
+            scores=modelled + weight * residual[:, None] - hidden,
+            modelled=modelled - hidden,
+            variance=residual.var() * (1 / self.behaviour - 1),
+            q=q,
+            occupancy=occupancy.clip(0),
+            value=float(start @ decisions.value(q, self.behaviour) + correction.sum()),
+            error=float(np.sqrt(correction @ correction / self.scale)),
+        )
+
+    def _traced(self, residual: Floats) -> Floats:
+        """In short episodes, each row's residual plus its later ones, discounted. They have mean 0
+        where H is Markov, and otherwise show what an action does through things unlogged."""
+        rows, traced = self.rows, residual.copy()
+        if self.estimand.gamma and len(rows) <= SHORT_EPISODE * (~rows.follows).sum():
+            for step in range(min(rows.step.max(), 4 * SHORT_EPISODE), 0, -1):
+                later = np.flatnonzero(rows.follows & (rows.step == step))
+                traced[later - 1] += self.estimand.gamma * traced[later]
+        return traced
+
+    def _confounding(self, residual: Floats) -> Floats | float:
+        """What a hidden factor of strength Λ could take from each action's value."""
+        if (strength := self.estimand.confounding) == 1:
+            return 0.0
+        loss = worst_case_loss(self.rows, residual, np.ones(len(residual)), strength)[1]
+        by_action = np.full(self.reward.shape[1], loss.mean())
+        by_action[self.rows.action] = loss
+        return np.where(
+            np.isnan(self.rows.propensity)[:, None], (1 - self.behaviour) * by_action, 0
+        )
+
+    @cached_property
+    def _start(self) -> Floats:
+        first: Mask = self.rows.step == 0
+        if self.estimand.start != "first" or not first.any() or self.covariates.dates:
+            first = np.ones_like(first)
+        return np.where(first, 1 / first.sum(), 0)
+
+    @cached_property
+    def _dynamics(self) -> Dynamics:
+        rows, actions = self.rows, self.reward.shape[1]
+        basis = basis_for(self.nuisance, rows.x, self.covariates, self.estimand)
+        phi, phi_next = basis(rows.x), basis(rows.x_next)
+        return Dynamics(phi, phi_next, rows.action, actions, rows.successor, self.estimand.gamma)
+
+    @cached_property
+    def _going_on(self) -> Floats:
+        continuation = self._dynamics.continuation(interacting(self.nuisance))
+        return continuation.chance(self._dynamics.phi)

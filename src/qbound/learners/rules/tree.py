@@ -1,0 +1,197 @@
+"""Regression trees whose cuts are round numbers, grown best first on histograms."""
+
+import heapq
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from qbound.core.arrays import Floats, Ints, Mask, ratio
+from qbound.core.compiled import kernel
+from qbound.core.log import Column, Edges
+from qbound.states.bins import quantile_edges
+from qbound.states.rules import Condition
+
+BINS = 32  # of a number
+EMPTY = 2 * BINS - 1  # the cell of an empty value; rarer categories share the one before it
+CATEGORY_NOISE = 0.8  # of the gain that each further category adds to a split by chance
+
+
+class Split(NamedTuple):
+    """One column's cells, dealt to two sides."""
+
+    column: int
+    left: Mask
+
+
+@dataclass(eq=False)
+class Node:
+    """Some cases and, unless it is a leaf, how they are split."""
+
+    rows: Ints
+    split: Split | None = None
+    children: tuple["Node", ...] = field(default=())
+
+    def leaves(self) -> list["Node"]:
+        """From left to right."""
+        return [leaf for child in self.children for leaf in child.leaves()] or [self]
+
+    def over(self, cells: Ints, rows: Ints) -> "Node":
+        """The same splits of other cases."""
+        if self.split is None:
+            return Node(rows)
+        left = self.split.left[cells[rows, self.split.column]]
+        sides = zip(self.children, (rows[left], rows[~left]), strict=True)
+        return Node(rows, self.split, tuple(child.over(cells, own) for child, own in sides))
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The features of some cases, each cut into a few cells."""
+
+    columns: Sequence[Column]
+    cuts: Sequence[Floats]  # a number's edges, or each category's cell
+    codes: Ints  # cases × columns
+
+    @classmethod
+    def of(cls, columns: Sequence[Column], x: Floats, edges: Edges) -> "Cells":
+        """`x` holds those columns. A column's `edges` are among its cuts."""
+        cuts = []
+        for column, values in zip(columns, x.T, strict=True):
+            filled = values[~np.isnan(values)]
+            if column.kind == "category":
+                rows = np.bincount(filled.astype(np.int64), minlength=len(column.categories))
+                cuts.append(np.argsort(np.argsort(-rows, kind="stable")).clip(max=EMPTY - 1))
+            else:
+                given = edges.get(column.name, ())[: EMPTY - BINS - 1]
+                cuts.append(np.union1d(round_cuts(filled, column.whole), given))
+        return cls(columns, cuts, np.zeros((0, len(columns)), np.int8)).of_cases(x)
+
+    def of_cases(self, x: Floats) -> "Cells":
+        """Other cases in the same cells."""
+        codes = np.full(x.shape, EMPTY, np.int8)
+        for j, (column, cuts) in enumerate(zip(self.columns, self.cuts, strict=True)):
+            values = x[filled := ~np.isnan(x[:, j]), j]
+            if column.kind == "category":
+                codes[filled, j] = cuts[values.astype(np.int64)]
+            else:
+                codes[filled, j] = np.searchsorted(cuts, values, side="right")
+        return replace(self, codes=codes)
+
+    def paths(self, node: Node) -> list[list[Condition]]:
+        """The conditions on the way to each leaf."""
+        if node.split is None:
+            return [[]]
+        sides = zip(self._conditions(node.split), node.children, strict=True)
+        return [[first, *rest] for first, child in sides for rest in self.paths(child)]
+
+    def _conditions(self, split: Split) -> list[Condition]:
+        column, cuts, left = self.columns[split.column], self.cuts[split.column], split.left
+        if column.kind == "category":
+            labels = np.array(column.categories, dtype=object)
+            return [
+                Condition(column, among=frozenset(labels[side[cuts]]), empty=bool(side[EMPTY]))  # type: ignore[index]
+                for side in (left, ~left)
+            ]
+        edge = float(np.append(cuts, math.inf)[left[: len(cuts) + 1].sum() - 1])
+        below = Condition(column, high=edge, empty=bool(left[EMPTY]))
+        return [below, Condition(column, low=edge, empty=not left[EMPTY])]
+
+
+def round_cuts(values: Floats, whole: bool) -> Floats:
+    """About a quantile apart, each a multiple of the largest 1, 5, 10, 50, ... that fits."""
+    if len(np.unique(values)) <= BINS:
+        return np.array(quantile_edges(values, BINS) if len(values) else [])
+    quantiles = np.unique(np.quantile(values, np.linspace(0.01, 0.99, BINS)))
+    cuts = {float(quantiles[0])} if len(quantiles) == 1 else set()
+    for quantile, gap in zip(quantiles, np.gradient(quantiles) if not cuts else [], strict=False):
+        digits = -math.floor(math.log10(max(1.5 * gap, whole)))
+        step = 10.0**-digits * (5 if 1.5 * gap >= 5 * 10.0**-digits else 1)
+        cuts.add(round(step * round(quantile / step), digits) + 0.0)
+    return np.array(sorted(cuts))
+
+
+class Growth(NamedTuple):
+    """When a tree stops growing."""
+
+    most_leaves: int
+    fewest_rows: int  # in a leaf
+    least_gain: float
+    noise: float = 0.0  # the gain that one split has by chance
+
+
+def grow(cells: Cells, root: Node, target: Floats, weight: Floats, growth: Growth) -> Node:
+    """Split the root's leaves where the means of `target`, cases × targets, differ most:
+
+        gain = |S_left|² / W_left + |S_right|² / W_right − |S|² / W,
+
+    with S the weighted sums of the targets, and W the sums of the weights.
+    """
+    terms = np.column_stack([np.ones(len(weight)), weight, weight[:, None] * target])
+    waiting: list[tuple[float, int, Node, Split]] = []
+    ticket = count()
+
+    def consider(node: Node) -> Node:
+        if len(node.rows) >= 2 * growth.fewest_rows and cells.columns:
+            gain, split = _best_split(_histograms(cells.codes, node.rows, terms), cells, growth)
+            if gain > growth.least_gain:
+                heapq.heappush(waiting, (-gain, next(ticket), node, split))
+        return node
+
+    leaves = [consider(leaf) for leaf in root.leaves()]
+    for _ in range(growth.most_leaves - len(leaves)):
+        if not waiting:
+            break
+        _, _, node, split = heapq.heappop(waiting)
+        left = split.left[cells.codes[node.rows, split.column]]
+        node.split = split
+        node.children = consider(Node(node.rows[left])), consider(Node(node.rows[~left]))
+    return root
+
+
+@kernel
+def _histograms(codes: Ints, rows: Ints, terms: Floats) -> Floats:
+    sums = np.zeros((codes.shape[1], EMPTY + 1, terms.shape[1]))
+    for row in rows:
+        for column in range(codes.shape[1]):
+            for term in range(terms.shape[1]):
+                sums[column, codes[row, column], term] += terms[row, term]
+    return sums
+
+
+def _best_split(sums: Floats, cells: Cells, growth: Growth) -> tuple[float, Split]:
+    """`sums` is columns × cells × (rows, W, S...). Each column's cells are put in two orders, and a
+    split takes the first few: a number's with its empty cell first or last, and categories by their
+    targets' leading contrast."""
+    unordered = np.array([column.kind == "category" for column in cells.columns])
+    total, cell = sums[0].sum(axis=0), np.arange(EMPTY + 1)
+    order = np.tile([np.roll(cell, 1), cell], (len(sums), 1, 1))
+    for j in np.flatnonzero(unordered):
+        excess = sums[j, :, 2:] - sums[j, :, [1]].T * ratio(total[2:], total[[1]])
+        means = ratio(excess, sums[j, :, [1]].T + total[1] / total[0] * growth.fewest_rows / 2)
+        order[j] = np.argsort(means @ np.linalg.eigh(means.T @ excess)[1][:, -1], kind="stable")
+    left = sums[np.arange(len(sums))[:, None, None], order].cumsum(axis=2)
+    right = total - left
+
+    def explained(side: Floats) -> Floats:
+        return ratio(
+            (side[..., 2:] ** 2).sum(axis=-1), side[..., 1] * (side[..., 1] > 1e-9 * total[1])
+        )
+
+    gain = explained(left) + explained(right) - explained(total[None])
+    categories = unordered * np.maximum((sums[..., 0] > 0).sum(axis=1) - 2, 0)
+    gain -= (CATEGORY_NOISE * growth.noise * categories)[:, None, None]
+    gain[np.minimum(left[..., 0], right[..., 0]) < growth.fewest_rows] = -np.inf
+    gain[~unordered, 0, 0] = -np.inf  # the empty cell alone is split off in the second order
+    column, way, last = np.unravel_index(gain.argmax(), gain.shape)
+    taken = np.isin(cell, order[column, way, : last + 1])
+    if unordered[column]:  # a category that has no rows here goes with the larger side
+        taken[sums[column, :, 0] == 0] = 2 * left[column, way, last, 0] >= total[0]
+        if not sums[column, EMPTY, 0]:  # so that the rules need not speak of empty cells
+            taken[EMPTY] = taken[int(cells.cuts[int(column)][0])]
+    elif not sums[column, last + way : EMPTY, 0].any():
+        taken[:EMPTY] = True
+    return float(gain.max()), Split(int(column), taken)

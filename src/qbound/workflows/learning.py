@@ -1,0 +1,192 @@
+"""From the training rows to a policy: a table over states, a few rules, or the user's own."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from qbound.checks.labels import forbidden_practice, unknown_to
+from qbound.core.arrays import Floats, Mask
+from qbound.core.errors import Caveat, InputError
+from qbound.core.log import EncodedLog
+from qbound.core.text import printable
+from qbound.evaluation.estimator import Trial
+from qbound.evaluation.plug_in.value import Chain, or_behaviour
+from qbound.io.keyed import Naming
+from qbound.io.policies import read_policy
+from qbound.io.subset import log_of
+from qbound.learners.auto import Auto
+from qbound.learners.forecast import expected_test_counts
+from qbound.learners.registry import OwnLearner
+from qbound.learners.task import Learner, Task, Transitions
+from qbound.policies.allowed import Allowed
+from qbound.policies.policy import Policy, always, refined
+from qbound.results.load import policy_in
+from qbound.splits.split import Split
+from qbound.states.encoder import encode
+from qbound.states.proposals import title_of
+from qbound.workflows.arguments import Arguments
+
+if TYPE_CHECKING:
+    from qbound.learners.rules.learner import RuleLearner
+
+KEPT_ROWS = 4_000_000  # a log up to this size is fetched once, however often it is replayed
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """A learner's policy, and the trial with its log in that policy's states."""
+
+    trial: Trial
+    policy: Policy
+    q: Floats | None = None  # the learner's own value of each of those pairs
+    floor: float | None = None
+    warnings: tuple[Caveat, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Learning:
+    """All that a learner may go by."""
+
+    trial: Trial
+    arguments: Arguments
+    allowed: Allowed | None
+    max_rules: int
+
+    def choose(self, method: Learner | OwnLearner) -> Choice:
+        """The policy that `method` learns."""
+        if callable(method):
+            choice = self._own(method)
+        elif not self.trial.log.features:
+            choice = self._table(self.trial, method)
+        else:
+            choice = self._rules() if isinstance(method, Auto) else self._over_tree(method)
+        pairs, permitted = choice.trial.log.pairs, self._permitted(choice.trial.log)
+        forbidden = forbidden_practice(pairs, permitted, choice.policy.on(pairs))
+        return replace(choice, warnings=(*choice.warnings, *forbidden))
+
+    def constant(self) -> Policy | None:
+        """The single action that does best on the training rows, if any is logged widely enough."""
+        if not self.trial.log.features:
+            return None
+        action = self.rules.best_constant()
+        return (
+            None if action is None else always(self.trial.log.pairs.actions.frame.item(action, 0))
+        )
+
+    @cached_property
+    def rules(self) -> "RuleLearner":
+        """For a log with features. It alone needs scikit-learn."""
+        from qbound.learners.rules.learner import RuleLearner
+
+        return RuleLearner.of(self.trial, self.allowed, self.max_rules)
+
+    def _table(self, trial: Trial, learner: Learner) -> Choice:
+        log, (training, _, folds) = trial.log, trial.counts
+        tested = expected_test_counts(training, folds) if trial.split.tested else None
+        task = Task(
+            trial.estimand, training, _Replay(log, trial.split), self._permitted(log), tested
+        )
+        learned = learner._learn(task)
+        policy = Policy.over(log.pairs, _without_loops(trial, learned.probability), log.encoder)
+        q = np.where(training.visits > 0, learned.q, np.nan)
+        return Choice(trial, policy, q, learned.floor, learned.warnings)
+
+    def _rules(self) -> Choice:
+        tree, outlook = self.rules.learn()
+        policy = self.rules.policy(tree)
+        trial = self.arguments.in_states_of(policy, self.trial)
+        pairs = trial.log.pairs
+        q = np.array([outlook.q[leaf.rows].sum(axis=0) for leaf in tree.root.leaves()])
+        cases = np.array([[len(leaf.rows) or np.nan] for leaf in tree.root.leaves()])
+        rule = policy.pairs.states.find(pairs.states.frame)
+        return Choice(trial, policy, (q / cases)[rule[pairs.state], pairs.action])
+
+    def _over_tree(self, learner: Learner) -> Choice:
+        """A tabular learner, with the leaves of a tree as its states."""
+        trial, rules = self.trial, self.rules.states(self.rules.learn()[1])
+        log = encode(trial.log, rules, trial.executor)
+        choice = self._table(self.arguments.trial(log, trial.split, trial.executor), learner)
+        state = log.pairs.states.find(pl.DataFrame({"state": rules.texts}))
+        chances = choice.policy.by_state(log.pairs.actions)[state, :-1]
+        leaves = Caveat(
+            "no-floor", "There is no finite-sample floor: a tree's leaves are not Markov."
+        )
+        warnings = choice.warnings if choice.floor is None else (leaves,)
+        return Choice(
+            choice.trial, Policy.of(rules, log.pairs.actions, chances), choice.q, None, warnings
+        )
+
+    def _own(self, method: OwnLearner) -> Choice:
+        log, training = self.trial.log, log_of(self.trial.log, self.trial.split.training)
+        try:
+            returned = method(training, self.trial.estimand.gamma)
+        except Exception as error:
+            raise InputError(
+                f"method is {title_of(method)}, which raised {type(error).__name__}: "
+                f"{printable(str(error))}. It is called with the training log and gamma, and must "
+                "return a policy."
+            ) from error
+        policy = read_policy(policy_in(returned), Naming.of(log).without_adjust())
+        policy = refined(policy, log.encoder.edges)
+        trial = self.arguments.in_states_of(policy, self.trial)
+        pairs = trial.log.pairs
+        if len(
+            banned := np.flatnonzero(policy.on(pairs).probability * ~self._permitted(trial.log))
+        ):
+            raise InputError(
+                f"The policy from {title_of(method)} takes what `allowed` forbids: "
+                f"{pairs.describe(banned[0])}. Make it keep to that, or leave `allowed` out."
+            )
+        warnings = unknown_to(log, "the policy", policy.pairs, policy.encoder, policy.pairs.state)
+        return Choice(trial, policy, warnings=tuple(warnings))
+
+    def _permitted(self, log: EncodedLog) -> Mask:
+        """The pairs whose action is allowed for every logged case of their state."""
+        pairs, allowed = log.pairs, self.allowed
+        if allowed is None:
+            return np.ones(len(pairs), np.bool_)
+        if not log.columns:
+            return allowed.on(pairs)
+        banned = np.zeros((len(pairs.states), len(pairs.actions)), np.bool_)
+        for chunk in log.chunks():
+            mask = allowed.mask(log.cases(chunk, names=allowed.names or None), pairs.actions)
+            row, action = np.nonzero(~mask)
+            banned[pairs.state[chunk.pair[row]], action] = True
+        permitted: Mask = ~banned[pairs.state, pairs.action]
+        return permitted
+
+
+def _without_loops(trial: Trial, probability: Floats) -> Floats:
+    """At γ = 1, abstain wherever the rows on either side show the policy no way to an end."""
+    state = trial.log.pairs.state
+    while trial.estimand.gamma == 1:
+        sides = trial.counts.training, trial.counts.held_out
+        endless = np.any([Chain(c, or_behaviour(c, probability)).endless for c in sides], axis=0)
+        if not probability[endless[state]].any():
+            break
+        probability = probability * ~endless[state]
+    return probability
+
+
+class _Replay:
+    """The training rows, in order, as often as a learner asks for them."""
+
+    def __init__(self, rows: EncodedLog, split: Split) -> None:
+        self._fetch = partial(_training_steps, rows, split)
+        self._small = rows.rows <= KEPT_ROWS
+        self._kept: list[Transitions] = []
+
+    def __call__(self) -> Iterator[Transitions]:
+        if self._small and not self._kept:
+            self._kept = list(self._fetch())
+        return iter(self._kept) if self._small else self._fetch()
+
+
+def _training_steps(rows: EncodedLog, split: Split) -> Iterator[Transitions]:
+    for chunk in rows.chunks():
+        kept = split.training(chunk) if split.tested else slice(None)
+        yield Transitions(chunk.pair, chunk.reward, chunk.successor).some(kept)
