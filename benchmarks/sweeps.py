@@ -14,9 +14,11 @@ import qbound
 from benchmarks.timing import Comparison, compare, threads
 from qbound.problems import random_mdp
 from qbound.qstar.averaged_q import Run
-from qbound.qstar.job import Job
+from qbound.qstar.job import Goal, Job
 from qbound.qstar.lanes import LANES
+from qbound.qstar.sweeping import advance_together
 from qbound.simulators.tabular import TableSampler
+from qbound.workflows.asking import Asked
 
 METHOD = qbound.AveragedQ(correction=False, burn_in=0)
 
@@ -79,20 +81,20 @@ def alias_tables(probability: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def our_sweeps(job: Job, replicates: int) -> list[Run]:
     """The runs after the job's sweeps, in the batches that `estimate` makes."""
-    runs = [Run.fresh(seed, job.pairs, METHOD) for seed in range(replicates)]
+    runs = [job.fresh(seed) for seed in range(replicates)]
     batches = (runs[first : first + LANES] for first in range(0, replicates, LANES))
-    return [run for batch in batches for run in job.advance_together(batch, job.most)]
+    return [one.run for batch in batches for one in advance_together(job, batch, 1 << 62)]
 
 
 def sweeps_row(
     work: str, mdp: qbound.MDP, replicates: int, sweeps: int, turns: int = 7
 ) -> Comparison:
     """The sweeps alone, with a check that both sides compute the same thing."""
-    job = Job(mdp.pairs, mdp.gamma, TableSampler.of(mdp), METHOD, sweeps, None, 0.05)
+    job = Job(TableSampler.of(mdp), METHOD, Goal(sweeps), Asked())
     peer = NumpySweeps(mdp, replicates)
     ours, theirs = partial(our_sweeps, job, replicates), partial(peer, sweeps)
     comparison = compare(work, ours, {"NumPy": theirs}, turns=turns)
-    mean = np.mean([run.average() for run in our_sweeps(replace(job, most=32), replicates)])
+    mean = np.mean([run.average() for run in our_sweeps(replace(job, goal=Goal(32)), replicates)])
     np.testing.assert_allclose(mean, peer(32).mean(), rtol=3e-3)
     return comparison
 

@@ -39,5 +39,21 @@ def queue_mdp():
     return qbound.MDP.from_arrays(transitions, rewards, gamma=0.8, actions=["slow", "fast"])
 
 
+def queue_steps(lengths, actions, rng):
+    served = rng.random(len(lengths)) < np.where(actions == "fast", 0.8, 0.4)
+    after = np.minimum(np.maximum(lengths - served, 0) + (rng.random(len(lengths)) < 0.5), 2)
+    return after, -lengths - 0.6 * (actions == "fast"), False
+
+
+def late_step(state, action, rng):
+    """States 1 to 3 are each reached once in 200 sweeps, so they turn up in the middle of a run."""
+    leaves = state == 0 and rng.random() < 0.005 * (1 + action)
+    return rng.integers(1, 4) if leaves else 0, state + rng.normal(), False
+
+
+def assert_same(one, other):
+    assert one.to_dict() == other.to_dict()
+
+
 def codes(result):
     return [warning.code for warning in result.warnings]

@@ -37,7 +37,7 @@ def assert_same(one, other):
 )
 def test_matches_plain_python_on_the_same_samples(method, step, skipped):
     mdp = ragged(reward_variance=0.5)
-    (samples,) = TableSampler.of(mdp).blocks(3, range(300), map)
+    ((samples, _),) = TableSampler.of(mdp).blocks(3, range(300), map)
     q, iterates = [0.0] * len(mdp.pairs), []
     for t, (successors, rewards) in enumerate(zip(*samples, strict=True), 1):
         v = {
@@ -53,7 +53,7 @@ def test_matches_plain_python_on_the_same_samples(method, step, skipped):
 
 def test_the_tuned_kernel_is_the_plain_update():
     mdp = problems.gridworld(20)  # more pairs than are updated together, and an end
-    (samples,) = TableSampler.of(mdp).blocks(0, range(30), map)
+    ((samples, _),) = TableSampler.of(mdp).blocks(0, range(30), map)
     q, rewards = np.zeros(len(mdp.pairs)), np.broadcast_to(samples.reward, samples.successor.shape)
     for t, (successor, reward) in enumerate(zip(samples.successor, rewards, strict=True), 1):
         q = update(q, reward, successor, t**-0.51, mdp.pairs, mdp.gamma)

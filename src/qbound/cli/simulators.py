@@ -5,42 +5,90 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import qbound
-from qbound.cli.flags import (
-    Encoding,
-    Gamma,
-    Level,
-    Output,
-    Scheduler,
-    Seed,
-    given,
-    option,
+from qbound.cli.flags import Encoding, Gamma, Output, Scheduler, Seed, argument, given, option
+from qbound.cli.models import (
+    ACTING,
+    POLICY_FORMS,
+    Acting,
+    Objective,
+    model_named,
+    policy_named,
+    with_names,
 )
-from qbound.cli.models import Acting, Model, model_named, with_names
+from qbound.cli.reading import Reading
 from qbound.cli.scheduler import connected
 from qbound.cli.tables import check_table_file, put_table
 from qbound.cli.terminal import note, present, working
 from qbound.core.errors import InputError
-from qbound.core.text import plural
+from qbound.core.text import plural, shorten
+from qbound.io.imports import imported_function
 
-METHOD = "Averaged Q-learning"
-SIMULATED = "episode,time,state,action,reward,next_state,terminated,truncated"
+STOPPING, SAMPLING, CLAIM = "When to stop", "How to sample", "What the intervals claim"
+METHOD, LOG = "Averaged Q-learning", "The log"
+MODELS = "A built-in problem such as river-swim, a Gymnasium id, module:object, a model's table"
 
 
 @dataclass(frozen=True)
-class Goal:
-    """The keywords of `estimate` that say how long it runs and what its intervals claim."""
+class Sampling:
+    """The keywords of `estimate` that say how it samples, for how long, and what it then claims."""
 
-    steps: Annotated[int | None, option("Sweeps: samples of every pair.", "T")] = None
-    precision: Annotated[float | None, option("Or go on until no half-width is larger.", "E")] = (
+    steps: Annotated[int | None, option("Sweeps: samples of every pair.", "T", panel=STOPPING)] = (
         None
     )
-    max_samples: Annotated[int | None, option("The most that --precision may take.", "N")] = None
-    level: Level = 0.95
-    simultaneous: Annotated[
-        bool, option("Make the intervals hold all at once.", None, "--simultaneous")
+    precision: Annotated[
+        float | None, option("Or go on until no half-width is larger.", "E", panel=STOPPING)
+    ] = None
+    until: Annotated[
+        str | None,
+        option(
+            "Or until each action is the best, or within --precision.", "settled", panel=STOPPING
+        ),
+    ] = None
+    max_samples: Annotated[
+        int | None, option("The most that those two may take.", "N", panel=STOPPING)
+    ] = None
+    seed: Annotated[int | None, option("Fixes the samples; 0 by default.", "N", panel=SAMPLING)] = (
+        None
+    )
+    resume: Annotated[str | None, option("Continue the run saved here.", "DIR", panel=SAMPLING)] = (
+        None
+    )
+    common_random_numbers: Annotated[
+        bool,
+        option(
+            "Give a sweep's pairs the same ones.", None, "--common-random-numbers", panel=SAMPLING
+        ),
     ] = False
-    seed: Annotated[int | None, option("Fixes the samples; 0 by default.", "N")] = None
-    resume: Annotated[str | None, option("Continue the run saved here.", "DIR")] = None
+    checkpoints: Annotated[
+        list[str] | None, option("Keep the table at this sweep. Repeat it.", "T", panel=SAMPLING)
+    ] = None
+    level: Annotated[float, option("The level of the two-sided intervals.", "P", panel=CLAIM)] = (
+        0.95
+    )
+    simultaneous: Annotated[
+        bool, option("Make the intervals hold all at once.", None, "--simultaneous", panel=CLAIM)
+    ] = False
+    reward_range: Annotated[
+        tuple[float, float] | None,
+        option("Allow for unseen outcomes with such rewards.", "LO HI", panel=CLAIM),
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        """The flags as Python takes them."""
+        marks = [mark.strip() for text in self.checkpoints or () for mark in text.split(",")]
+        if odd := [mark for mark in marks if not mark.isdecimal() or mark.startswith("00")]:
+            raise InputError(f"--checkpoints has '{shorten(odd[0])}'; give sweeps, as in 100,1000.")
+        return asdict(self) | {"checkpoints": list(map(int, marks)) or None}
+
+
+@dataclass(frozen=True)
+class Comparing:
+    """A policy to value, and what it is compared with."""
+
+    policy: Annotated[str | None, option(POLICY_FORMS, "POLICY", "--policy", panel=ACTING)] = None
+    baseline: Annotated[
+        str | None, option("Report the gain of --policy over this one.", "POLICY", panel=ACTING)
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -60,61 +108,119 @@ class Averaging:
     rescaled: Annotated[
         bool | None, option("Use the step (1 + (1 - G)t)^-A.", None, "--rescaled", panel=METHOD)
     ] = None
+    step: Annotated[
+        str | None, option("Or your own step size, a function of t.", "MODULE:NAME", panel=METHOD)
+    ] = None
 
     def method(self) -> Any:
         """None where no flag was set, so that a resumed run keeps its own."""
-        settings = given(**asdict(self))
+        settings = given(**asdict(self) | {"step": self.step and imported_function(self.step)})
         return qbound.AveragedQ(**settings) if settings else None
 
 
 def estimate(
-    model: Model,
+    model: Annotated[str, argument(f"{MODELS}, or a log's file.", "MODEL")],
     gamma: Gamma,
-    goal: Goal,
+    sampling: Sampling,
+    comparing: Comparing,
+    objective: Objective,
     averaging: Averaging,
+    reading: Reading,
     output: Output,
-    encoding: Encoding = "utf-8",
     scheduler: Scheduler = None,
 ) -> None:
-    """Estimate Q* with intervals, by sampling a model or a simulator.
+    """Find the best policy, or value your own, with intervals: from a model, a simulator or a log.
 
-    For example: qbound estimate FrozenLake-v1 --gamma 0.99 --precision 0.01 --out lake
+    For example:
+
+    qbound estimate FrozenLake-v1 --gamma 0.99 --precision 0.01 --out lake
+
+    qbound estimate shop.py:shop --gamma 0.9 --until settled --precision 0.1
     """
+
+    def named(result: Any) -> Any:
+        names = given(model=model, **asdict(comparing))
+        if averaging.step:
+            names["method"] = result.settings["method"] | {"step": averaging.step}
+        return with_names(result, **names)
+
     try:
         with working(output), connected(scheduler) as executor:
-            if output.out and not goal.resume:
+            if output.out and not sampling.resume:
                 _keep_unfinished(output.out)
-            keywords = asdict(goal) | {"method": averaging.method(), "executor": executor}
-            result = qbound.estimate(model_named(model, gamma, encoding), **keywords)
+            keywords = sampling.keywords() | objective.keywords() | {"method": averaging.method()}
+            keywords |= {name: policy_named(text) for name, text in asdict(comparing).items()}
+            source = _source(model, gamma, reading, sampling)
+            result = qbound.estimate(source, gamma=gamma, executor=executor, **keywords)
     except (Exception, KeyboardInterrupt) as error:
         if (partial := getattr(error, "partial_result", None)) is not None:
-            present(with_names(partial, model=model), output)
+            present(named(partial), output)
             way_on = (
                 f"Add --resume {output.out} to go on." if output.out else "--out would keep them."
             )
-            note(f"Stopped early, with {plural(partial.steps, 'sweep')} finished. {way_on}")
+            done = (partial.samples, "sample") if sampling.until else (partial.steps, "sweep")
+            note(f"Stopped early, with {plural(*done)} finished. {way_on}")
         raise
-    present(with_names(result, model=model), output)
+    present(named(result), output)
 
 
 def simulate(
-    model: Model,
-    rows: Annotated[int, option("How many decisions to log.", "N")],
-    out: Annotated[Path, option("A .csv, .csv.gz, .tsv, .jsonl or .parquet file.", "FILE")],
+    model: Annotated[
+        str, argument(f"{MODELS}, or any environment with discrete actions.", "MODEL")
+    ],
+    rows: Annotated[int, option("How many decisions to log.", "N", panel=LOG)],
+    out: Annotated[
+        Path, option("A .csv, .csv.gz, .tsv, .jsonl or .parquet file.", "FILE", panel=LOG)
+    ],
     acting: Acting,
-    horizon: Annotated[int | None, option("Cut each episode after this many steps.", "N")] = None,
+    horizon: Annotated[
+        int | None, option("Cut each episode after this many steps.", "N", panel=LOG)
+    ] = None,
     seed: Seed = 0,
     encoding: Encoding = "utf-8",
 ) -> None:
     """Write a log of decisions under a policy, or under random actions.
 
-    For example: qbound simulate inventory --rows 100000 --horizon 50 --out log.csv
+    For example:
+
+    qbound simulate inventory --rows 100000 --horizon 50 --out log.csv
+
+    qbound simulate Blackjack-v1 --rows 200000 --out hands.parquet
     """
-    check_table_file(out, lambda header: ",".join(header) == SIMULATED)
+    check_table_file(out, _is_simulated)
     with working():
-        keywords = asdict(acting) | given(rows=rows, horizon=horizon, seed=seed)
-        put_table(qbound.simulate(model_named(model, None, encoding), **keywords).table(), out)
+        keywords = acting.keywords() | given(rows=rows, horizon=horizon, seed=seed)
+        log = qbound.simulate(model_named(model, None, encoding, stepped=True), **keywords)
+        put_table(log.table(), out)
     note(f"Wrote {plural(rows, 'row')} to {out}")
+    if features := log.source.settings.get("features"):
+        note(f"Read it with --features {','.join(features)} --propensity propensity")
+
+
+def _is_simulated(header: Any) -> bool:
+    """Whether a file has the columns that `simulate` writes, and so may be replaced."""
+    shared = {"episode", "time", "action", "reward", "terminated", "truncated"}
+    rest = set(header) - shared - {"propensity"}
+    return shared <= set(header) and rest in (
+        {"state", "next_state"},
+        {f"x{i}" for i in range(len(rest))},
+    )
+
+
+def _source(name: str, gamma: float, reading: Reading, sampling: Sampling) -> Any:
+    """A file is a log if a flag says how to read it, or if nothing says how long to sample it."""
+    flagged = reading != Reading(encoding=reading.encoding)
+    unbounded = not given(steps=sampling.steps, precision=sampling.precision, until=sampling.until)
+    if flagged or (unbounded and not sampling.resume and _may_be_log(name, reading)):
+        return reading.read([name])
+    return model_named(name, gamma, reading.encoding)
+
+
+def _may_be_log(name: str, reading: Reading) -> bool:
+    from qbound.io.columns import find_column
+
+    is_files = Path(name).exists() or "*" in name
+    return is_files and find_column(reading.header([name]), "probability") is None
 
 
 def _keep_unfinished(folder: Path) -> None:

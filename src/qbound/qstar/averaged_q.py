@@ -8,10 +8,11 @@ and the estimate is the Polyak-Ruppert average (Q_{b+1} + … + Q_T) / (T − b)
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,18 +37,23 @@ class AveragedQ:
     """Q_t = Q_{t−1} + η_t (r_t + γ max Q_{t−1}(s′_t, ·) − Q_{t−1}) for every pair, from Q_0 = 0.
 
     The step η_t is t^−alpha or, if `rescaled`, (1 + (1 − γ)t)^−alpha. With alpha=1 that is the
-    paper's linearly rescaled step, whose average has about twice the efficient variance. The first
-    `burn_in` share of the sweeps is left out of the average.
+    paper's linearly rescaled step, whose average has about twice the efficient variance. Or it is
+    `step(t)`, for t from 1. The first `burn_in` share of the sweeps is left out of the average.
 
     With `correction`, transitions are counted too, and Newton steps take the average to the exact
     solution of the counted model. Without it, memory is O(S·A) and the intervals come from random
     scaling. AveragedQ(correction=False, burn_in=0) is the paper's estimator.
+
+    Example:
+        method = qbound.AveragedQ(step=lambda t: 10 / (10 + t**0.7), correction=False)
+        qbound.estimate(qbound.problems.random_mdp(), steps=10_000, method=method).table()
     """
 
     alpha: float = 0.51
     burn_in: float = 0.05
     correction: bool = True
     rescaled: bool = False
+    step: Callable[[int], float] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "alpha", check_number("alpha", self.alpha, 0.5, 1, "(]"))
@@ -55,6 +61,10 @@ class AveragedQ:
         for name in ("correction", "rescaled"):
             if not isinstance(getattr(self, name), bool):
                 raise InputError(f"{name} is {getattr(self, name)!r}; give True or False.")
+        if self.step is not None and not callable(self.step):
+            raise InputError(f"step is {self.step!r}; give a function of t, such as lambda t: 0.1.")
+        if self.step is not None and (self.rescaled or self.alpha != AveragedQ.alpha):
+            raise InputError("step takes the place of alpha and rescaled; leave those out.")
 
 
 class Run(NamedTuple):
@@ -67,16 +77,11 @@ class Run(NamedTuple):
     counts: OutcomeCounts | None
 
     @classmethod
-    def fresh(cls, seed: int, pairs: Pairs, method: AveragedQ) -> "Run":
+    def fresh(cls, seed: int, pairs: Pairs, method: AveragedQ, batched: bool = False) -> "Run":
         """A run before its first sweep."""
         zeros = np.zeros(len(pairs))
-        return cls(
-            seed,
-            zeros,
-            (0,),
-            (zeros,),
-            OutcomeCounts.empty(len(pairs)) if method.correction else None,
-        )
+        counts = OutcomeCounts.empty(len(pairs), batched) if method.correction else None
+        return cls(seed, zeros, (0,), (zeros,), counts)
 
     @property
     def sweeps(self) -> int:
@@ -98,7 +103,7 @@ def update(
 
 
 def advance(run: Run, samples: Samples, pairs: Pairs, gamma: float, method: AveragedQ) -> Run:
-    """The run after these further sweeps."""
+    """The run's iterates after these further sweeps. Its counts are left as they were."""
     sweeps = range(run.sweeps, run.sweeps + len(samples.successor))
     if not sweeps:
         return run
@@ -109,10 +114,7 @@ def advance(run: Run, samples: Samples, pairs: Pairs, gamma: float, method: Aver
         rows = span.start - sweeps.start, span.stop - sweeps.start
         _learn(pairs.offsets, samples, rows, gamma, steps, q, total)
     marks = marks_kept(sweeps.stop, method)
-    counts = (
-        None if run.counts is None else run.counts.plus(samples, sweeps.start, len(pairs.states))
-    )
-    return Run(run.seed, q, marks, tuple(sums[mark] for mark in marks), counts)
+    return Run(run.seed, q, marks, tuple(sums[mark] for mark in marks), run.counts)
 
 
 def mark_before(sweeps: float) -> int:
@@ -132,15 +134,33 @@ def burned(method: AveragedQ, sweeps: int) -> int:
 
 def step_sizes(method: AveragedQ, gamma: float, sweeps: range) -> Floats:
     """η for these sweeps, which are numbered from 0 where the paper's t starts at 1."""
+    if method.step is not None:
+        return own_step_sizes(method.step, range(sweeps.start + 1, sweeps.stop + 1))
     base, rate = (1.0, 1 - gamma) if method.rescaled else (0.0, 1.0)
     return _powers(base, rate, -method.alpha, sweeps.start + 1, len(sweeps))
 
 
-@lru_cache(maxsize=64)
+def own_step_sizes(step: Callable[[int], Any], times: Sequence[int]) -> Floats:
+    """A user's η at these t."""
+    sizes = [step(t) for t in times]
+    with suppress(TypeError, ValueError):
+        if (steps := np.fromiter(sizes, np.float64)).min() > 0 and steps.max() <= 1:
+            return steps
+    named = (f"The step size at t={t:,}" for t in times)
+    return np.array([check_number(*each, 0, 1, "(]") for each in zip(named, sizes, strict=True)])
+
+
 def marks_kept(sweeps: int, method: AveragedQ) -> tuple[int, ...]:
     """The end of the burn-in, the marks since then that can still be of use, and `sweeps`."""
-    marks = [burned(method, sweeps)]
-    mark = marks[0] if method.burn_in > 0 else mark_before(PATH_FROM * sweeps)
+    first = burned(method, sweeps)
+    return _marks_between(
+        first, first if method.burn_in else mark_before(PATH_FROM * sweeps), sweeps
+    )
+
+
+@lru_cache(maxsize=64)
+def _marks_between(first: int, mark: int, sweeps: int) -> tuple[int, ...]:
+    marks = [first]
     while mark < sweeps:
         marks.append(mark)
         mark = mark_after(mark)

@@ -1,84 +1,84 @@
-"""The signs that a run's intervals may not hold."""
+"""The signs that a run is too short, or that its intervals may not hold."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 import numpy as np
 from scipy.integrate import cumulative_trapezoid, trapezoid
 
 from qbound.core.errors import Caveat
+from qbound.core.mdp import SparseMDP
 from qbound.core.text import plural
-from qbound.planning.bellman import noise_variance
-from qbound.qstar.averaged_q import AveragedQ, Run, burned
+from qbound.qstar.averaged_q import AveragedQ, burned, own_step_sizes
 from qbound.qstar.bands import Bands
-from qbound.qstar.job import Job
-from qbound.qstar.outcome_counts import OutcomeCounts
+from qbound.qstar.evidence import RARE
+from qbound.qstar.job import Goal, Job
+from qbound.qstar.replicate import Replicate
 
 FEW_SWEEPS = 100
-RARE = 5  # an outcome seen less often says little about its chance
+FEWEST_ECHOES = 10  # sweeps, before their sameness is remarked on
 START_SHARE = 0.1  # of the widest half-width, which the start from zero may take up
 FEWEST_RENEWALS = 10  # how often the averaged iterates must forget their past
 
 
-def caveats(job: Job, run: Run, bands: Bands) -> tuple[Caveat, ...]:
-    """The warnings on a run."""
-    widest = bands.widest
-    own = (
-        _rare(job, run.counts, run.sweeps, bands)
-        if run.counts
-        else _uncorrected(job, run, bands, widest)
-    )
-    return (*_length(job, run.sweeps, widest), *own)
+def caveats(job: Job, replicate: Replicate, bands: Bands, finished: bool) -> tuple[Caveat, ...]:
+    """The warnings on a replicate."""
+    model, sweeps = job.sampler_of(replicate).model, replicate.run.sweeps
+    found = list(_unmet(job.goal, replicate, bands, finished))
+    certified = job.goal.settle and bands.settled.all()  # with few samples where few will do
+    if sweeps < FEW_SWEEPS and not (certified and finished):
+        message = (
+            f"The intervals rest on {plural(sweeps, 'sweep')}, and hold only as the sweeps grow. "
+            "Run several hundred at least."
+        )
+        found.append(Caveat("few-sweeps", message))
+    if replicate.echo is not None and sweeps >= FEWEST_ECHOES:
+        message = (
+            "Every pair gave the same result each time, so the intervals allow for no noise. If "
+            "the simulator is deterministic, that is right. If it seeds a generator of its own, it "
+            "repeats one draw and the answer is wrong: let it draw from its argument rng."
+        )
+        found.append(Caveat("no-noise", message))
+    if (rare := bands.rare) and not certified:
+        message = (
+            f"The noise of {plural(len(rare), 'pair')}, such as {model.pairs.describe(rare[0])}, "
+            f"comes mostly from outcomes seen under {RARE} times. Their intervals may be too "
+            "narrow, and other outcomes may not have been seen at all. Run more sweeps."
+        )
+        found.append(Caveat("rare-outcomes", message))
+    if not job.method.correction:
+        found += _uncorrected(job.method, model.gamma, sweeps, bands)
+    return (*found, *bands.caveats, *(model.caveats if isinstance(model, SparseMDP) else ()))
 
 
-def _length(job: Job, sweeps: int, widest: float) -> Iterator[Caveat]:
-    precision = job.precision
-    if sweeps < job.most and (precision is None or widest > precision):
-        yield Caveat("interrupted", f"The run stopped early, after {plural(sweeps, 'sweep')}.")
-    elif precision is not None and widest > precision:
-        needed = sweeps * len(job.pairs) * (widest / precision) * (widest / precision)
+def _unmet(goal: Goal, replicate: Replicate, bands: Bands, finished: bool) -> Iterator[Caveat]:
+    samples, precision = replicate.samples(), goal.precision
+    if not finished:
+        done = plural(samples, "sample") if goal.settle else plural(replicate.run.sweeps, "sweep")
+        yield Caveat("interrupted", f"The run stopped early, after {done}.")
+    elif goal.settle and (unsettled := int((bands.chosen & ~bands.settled).sum())):
+        yield Caveat(
+            "precision-not-reached",
+            f"At the cap of {goal.max_samples:,} samples the action is not settled in "
+            f"{plural(unsettled, 'state')}. Resume with a larger max_samples or, as tied actions "
+            f"never part, with a {'larger ' if precision else ''}precision.",
+        )
+    elif not goal.settle and precision is not None and (widest := bands.widest) > precision:
+        needed = samples * (widest / precision) * (widest / precision)
         about = f" About {needed:.2g} samples would reach it." if np.isfinite(needed) else ""
         yield Caveat(
             "precision-not-reached",
-            f"At the cap of {sweeps * len(job.pairs):,} samples the widest half-width is "
+            f"At the cap of {samples:,} samples the widest half-width is "
             f"{widest:.3g}, above {precision:g}.{about} Resume with a larger max_samples.",
         )
-    if sweeps < FEW_SWEEPS:
-        yield Caveat(
-            "few-sweeps",
-            f"The intervals rest on {plural(sweeps, 'sweep')}, and hold only as the sweeps grow. "
-            "Run several hundred at least.",
-        )
-    if widest == np.inf and job.gamma == 1:
-        yield Caveat(
-            "endless",
-            "In the transitions sampled so far some episodes never end, so at gamma=1 nothing "
-            "bounds their values. Run more sweeps, or give a gamma below 1.",
-        )
 
 
-def _rare(job: Job, counts: OutcomeCounts, sweeps: int, bands: Bands) -> Iterator[Caveat]:
-    """Pairs that owe most of their noise to outcomes seen only a few times."""
-    if bands.widest == np.inf:
-        return
-    counted, values = job.counted(counts, sweeps), job.pairs.total(bands.q * bands.chosen)
-    miss = counts.largest_miss(counted, values)
-    leans = (RARE - 0.5) * miss**2 > sweeps * noise_variance(counted, values)
-    if len(pairs := np.flatnonzero(leans & (miss > 1e-9 * abs(bands.q)))):
-        yield Caveat(
-            "rare-outcomes",
-            f"The noise of {plural(len(pairs), 'pair')}, such as {job.pairs.describe(pairs[0])}, "
-            f"comes mostly from outcomes seen under {RARE} times. Their intervals may be too "
-            "narrow, and other outcomes may not have been seen at all. Run more sweeps.",
-        )
-
-
-def _uncorrected(job: Job, run: Run, bands: Bands, widest: float) -> Iterator[Caveat]:
-    left, renewals = _forgetting(job.method, job.gamma, run.sweeps)
-    if renewals < FEWEST_RENEWALS or left * np.abs(bands.q).max() > START_SHARE * widest:
+def _uncorrected(method: AveragedQ, gamma: float, sweeps: int, bands: Bands) -> Iterator[Caveat]:
+    left, renewals = _forgetting(method, gamma, sweeps)
+    if renewals < FEWEST_RENEWALS or left * np.abs(bands.q).max() > START_SHARE * bands.widest:
         yield Caveat(
             "short-run",
-            f"The run is too short for gamma {job.gamma:g}: the iterates forget their past too "
+            f"The run is too short for gamma {gamma:g}: the iterates forget their past too "
             "slowly, so the average is biased by its start and its intervals may miss. Run more "
             "sweeps, raise burn_in, or use correction=True.",
         )
@@ -88,12 +88,25 @@ def _uncorrected(job: Job, run: Run, bands: Bands, widest: float) -> Iterator[Ca
             "In some states the best actions are close. Their maximum then biases the uncorrected "
             "average upwards, and its intervals may miss. Use correction=True.",
         )
-    if job.method.alpha == 1:
+    if method.alpha == 1:
         yield Caveat(
             "linear-step",
             "With alpha=1 the average has about twice the efficient variance, and the theory of "
             "its intervals does not apply. Use an alpha below 1.",
         )
+    elif method.step is not None and not 0.5 < (decay := _decay(method.step, sweeps)) < 0.95:
+        yield Caveat(
+            "step-out-of-range",
+            f"Over the last half of the run the step falls like t^-{decay:z.2f}. The theory of the "
+            "intervals needs a power between 0.5 and 1, so they may miss.",
+        )
+
+
+def _decay(step: Callable[[int], float], sweeps: int) -> float:
+    """The α of the power t^−α that falls as the step does over the last half of the run."""
+    times = max(1, sweeps // 2), max(2, sweeps)
+    early, late = own_step_sizes(step, times)
+    return float(np.log(early / late) / np.log(times[1] / times[0]))
 
 
 @lru_cache(maxsize=256)
@@ -103,7 +116,10 @@ def _forgetting(method: AveragedQ, gamma: float, sweeps: int) -> tuple[float, fl
     An error shrinks by 1 − (1 − γ)η a sweep, so by a factor e in each renewal, a unit of Σ(1 − γ)η.
     """
     t = np.geomspace(1, sweeps + 1, 500)
-    steps = (1 + (1 - gamma) * t if method.rescaled else t) ** -method.alpha
+    if method.step is None:
+        steps = (1 + (1 - gamma) * t if method.rescaled else t) ** -method.alpha
+    else:
+        steps = own_step_sizes(method.step, t.clip(1, sweeps).round().astype(int).tolist())
     window = np.geomspace(burned(method, sweeps) + 1, sweeps + 1, 500)
     renewals = np.interp(window, t, (1 - gamma) * cumulative_trapezoid(steps, t, initial=0))
     left = gamma * trapezoid(np.exp(-renewals), window) / (window[-1] - window[0])

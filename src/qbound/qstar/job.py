@@ -1,169 +1,269 @@
-"""What a call of `estimate` asks of its runs, and taking them there: alone, or in parallel."""
+"""What a call of `estimate` asks of each replicate: what to draw, when to stop, and the answer.
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor
-from dataclasses import dataclass, field
-from functools import partial
+It goes by turns: `advancing` draws up to the next stop, and `look` says whether that is enough.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 
+from qbound.core.arrays import Floats, Ints
+from qbound.core.errors import Caveat
 from qbound.core.mdp import SparseMDP
-from qbound.core.pairs import Pairs
-from qbound.core.parallel import TASKS_AHEAD, run_each, thread_count
-from qbound.core.progress import announce
 from qbound.planning.bellman import EndlessError
-from qbound.qstar.averaged_q import AveragedQ, Run, advance, mark_after, mark_before
-from qbound.qstar.bands import Bands
-from qbound.qstar.lanes import FEWEST_LANES, LANES, advance_lanes, lane_table
-from qbound.qstar.outcome_counts import OutcomeCounts
-from qbound.qstar.plug_in import plug_in_bands
+from qbound.qstar.allocation import Allocation, allocate, pilot_sweeps, risk_budget
+from qbound.qstar.averaged_q import AveragedQ, Run, mark_after, mark_before
+from qbound.qstar.bands import Bands, miss_rate
+from qbound.qstar.criteria import NEARLY_UNDISCOUNTED, Discounted
+from qbound.qstar.evidence import Evidence, Unseen, evidence_of
+from qbound.qstar.plug_in import Question, Valued, plug_in_bands, unbounded_bands
 from qbound.qstar.random_scaling import random_scaling_bands
-from qbound.simulators.sweeps import Each, FunctionSampler, Sampler
+from qbound.qstar.replicate import Checkpoint, Replicate, Shortfall
+from qbound.simulators.discovery import explored
+from qbound.simulators.functions import FunctionSampler
+from qbound.simulators.streams import derived_seed, generator
+from qbound.simulators.sweeps import Block, Each, Sampler
 
 # A precision is first checked after this many sweeps, by when an outcome with a chance of 1% has
 # been seen 19 times in 20. Before that, a narrow interval may only mean that little has happened.
 FIRST_CHECK = 300
-# The samples in one task of replicates: a second or so, which is how long Ctrl-C may have to wait.
-COMPILED_SAMPLES = 1 << 28
-PYTHON_SAMPLES = 1 << 18
-# A single run draws its next blocks on other threads, where they are worth it and not too large.
-DRAWN_AHEAD_PAIRS = range(1_000, 250_000)
+SCOUTING = 2  # the key of the trials' streams; 0 is that of the best policy's, and 1 a given one's
+ENDLESS = Caveat(
+    "endless",
+    "In the transitions sampled so far some episodes never end, so at gamma=1 nothing "
+    "bounds their values. Run more sweeps, or give a gamma below 1.",
+)
+
+
+@dataclass(frozen=True)
+class Goal:
+    """When a replicate is finished, and what its intervals claim."""
+
+    steps: int | None = None
+    precision: float | None = None  # of every half-width or, if `settle`, of the greedy actions
+    max_samples: int | None = None
+    settle: bool = False
+    level: float = 0.95
+    simultaneous: bool = False
+    checkpoints: tuple[int, ...] = ()
+
+    def most_sweeps(self, pairs: int) -> int:
+        """The even sweeps after which it stops at the latest."""
+        return self.steps or max(1, (self.max_samples or 0) // pairs)
+
+
+class Asking(Protocol):
+    """The user's question, for a model whose states may not all be known yet."""
+
+    @property
+    def is_given_policy(self) -> bool:
+        """Whether a given policy is valued, and not the best."""
+
+    def question(self, counted: SparseMDP) -> Question:
+        """The question over these pairs."""
+
+    def unseen(self, counted: SparseMDP, extremes: Floats, question: Question) -> Unseen | None:
+        """What bounds the outcomes that were never sampled, beside the `extremes` that were."""
+
+    def rows(self, pairs: int) -> int:
+        """Those of the table."""
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """Picklable, so that a worker can take a share of the runs."""
+    """Picklable, so that a worker can take a share of the replicates."""
 
-    pairs: Pairs
-    gamma: float
     sampler: Sampler
     method: AveragedQ
-    most: int  # sweeps
-    precision: float | None  # stop sooner, at the first mark where no half-width is larger
-    miss: float  # the chance with which one interval may miss
+    goal: Goal
+    asking: Asking
 
-    def next_stop(self, sweeps: int) -> int:
-        """Where a run that has had `sweeps` may next be finished."""
-        if self.precision is None:
-            return self.most
-        return min(self.most, max(FIRST_CHECK, mark_after(sweeps)))
+    def fresh(self, seed: int) -> Replicate:
+        """A replicate before its first sweep."""
+        return Replicate(
+            Run.fresh(seed, self.sampler.model.pairs, self.method, self.sampler.common)
+        )
 
-    def advancing(self, run: Run, stop: int, each: Each = map) -> Iterator[Run]:
-        """The run after each block of sweeps, until it has had `stop`."""
-        for samples in self.sampler.blocks(run.seed, range(run.sweeps, stop), each):
-            run = advance(run, samples, self.pairs, self.gamma, self.method)
-            yield run
+    def sampler_of(self, replicate: Replicate) -> Sampler:
+        """The sampler over the states that it knows."""
+        return replicate.sampler or self.sampler
 
-    def advance_together(self, runs: Sequence[Run], stop: int) -> list[Run]:
-        """Runs that have had equally many sweeps, after `stop` sweeps."""
-        table = lane_table(self.sampler, self.method)
-        if table is not None and len(runs) >= FEWEST_LANES:
-            return advance_lanes(runs, stop, table, self.pairs, self.gamma, self.method)
-        advanced = list(runs)
-        for index, run in enumerate(runs):
-            for later in self.advancing(run, stop):
-                advanced[index] = later
-        return advanced
+    def next_stop(self, replicate: Replicate) -> int:
+        """The number of even sweeps at which it is next looked at."""
+        goal, sweeps, pairs = self.goal, replicate.run.sweeps, len(replicate.run.last)
+        stops = [
+            goal.most_sweeps(pairs),
+            *goal.checkpoints[bisect_right(goal.checkpoints, sweeps) :][:1],
+        ]
+        if goal.settle:
+            stops.append(pilot_sweeps(pairs))
+        elif goal.precision is not None:
+            stops.append(max(FIRST_CHECK, mark_after(sweeps)))
+        return min(stops)
 
-    def answer(self, run: Run) -> Bands | None:
-        """The intervals if the run is finished, and otherwise None."""
-        if run.sweeps >= self.most:
-            return self.bands(run)
-        if self.precision is None or not FIRST_CHECK <= run.sweeps == mark_before(run.sweeps):
-            return None
-        bands = self.bands(run)
-        return bands if bands.widest <= self.precision else None
+    def progress(self, replicate: Replicate) -> tuple[str, int, int]:
+        """A stage, and how much of it is done, of how much."""
+        if replicate.wanted is not None:
+            wanted = np.maximum(replicate.wanted, replicate.visits())
+            return "Sampling the close actions", replicate.samples(), int(wanted.sum())
+        sweeps, stop = replicate.run.sweeps, self.next_stop(replicate)
+        return "Sweeping", sweeps, self.goal.steps or max(sweeps, stop)
 
-    def counted(self, counts: OutcomeCounts, sweeps: int) -> SparseMDP:
-        """The model that a run's samples make."""
-        return SparseMDP(self.pairs, counts.outcomes(sweeps), np.empty(0), self.gamma)
+    def advancing(self, replicate: Replicate, each: Each = map) -> Iterator[Replicate]:
+        """The replicate after each block of samples, until it is to be looked at."""
+        sampler = self.sampler_of(replicate)
+        if (
+            replicate.sampler is None
+            and isinstance(sampler, FunctionSampler)
+            and sampler.model._discovers
+        ):
+            yield self._joined(replicate, sampler, ())
+            return
+        short = replicate.shortfall()
+        pairs, sweeps = short or (None, range(replicate.run.sweeps, self.next_stop(replicate)))
+        first, seed = sweeps.start, self._stream(replicate)
+        for block in sampler.blocks(
+            seed, self._affordable(replicate, short) if short else sweeps, each, pairs
+        ):
+            if drawn := len(block.samples.successor):
+                replicate = self._taken_in(replicate, block, first, pairs)
+                first += drawn
+                if short and first == sweeps.stop:
+                    replicate = replace(replicate, epoch=replicate.epoch + 1)
+                yield replicate
 
-    def bands(self, run: Run) -> Bands:
+    def look(self, replicate: Replicate) -> tuple[Replicate, Bands | None]:
+        """The replicate with any checkpoint noted or round planned, and its answer if done."""
+        goal, sweeps = self.goal, replicate.run.sweeps
+        if (short := replicate.shortfall()) and not self._affordable(replicate, short):
+            return replicate, self.bands(replicate)
+        if short or sweeps == 0:
+            return replicate, None
+        spent = sweeps >= goal.most_sweeps(len(replicate.run.last))
+        if goal.settle:
+            return self._steered(replicate, spent)
+        noted = sweeps in goal.checkpoints and all(c.sweeps != sweeps for c in replicate.history)
+        checked = goal.precision is not None and FIRST_CHECK <= sweeps == mark_before(sweeps)
+        if not (spent or noted or checked):
+            return replicate, None
+        bands = self.bands(replicate)
+        if noted:
+            figures = np.array([bands.q, bands.lower, bands.upper])
+            checkpoint = Checkpoint(sweeps, figures.reshape(3, -1, len(replicate.run.last)))
+            replicate = replace(replicate, history=(*replicate.history, checkpoint))
+        return replicate, bands if spent or (
+            checked and bands.widest <= (goal.precision or 0)
+        ) else None
+
+    def bands(self, replicate: Replicate) -> Bands:
         """The estimate and its intervals after at least one sweep."""
+        run, goal, pairs = replicate.run, self.goal, self.sampler_of(replicate).model.pairs
+        miss = miss_rate(goal.level, self.asking.rows(len(pairs)), goal.simultaneous)
         if run.counts is None and len(run.marks) > 2:
-            return random_scaling_bands(self.pairs, run.marks, np.asarray(run.sums), self.miss)
+            return random_scaling_bands(pairs, run.marks, np.asarray(run.sums), miss)
         average = run.average()
-        if run.counts is None or run.sweeps < 2:
-            return Bands.unbounded(self.pairs, average)
-        guess = self.pairs.total(average * self.pairs.best(average))
-        counted = self.counted(run.counts, run.sweeps)
+        if run.counts is None:
+            return Bands.unbounded(pairs, average)
+        counted = self._counted(replicate)
+        question = self.asking.question(counted)
+        is_q_star = isinstance(question.criterion, Discounted) and question.policy is None
+        if replicate.visits().min() < 2:
+            return (
+                Bands.unbounded(pairs, average) if is_q_star else unbounded_bands(counted, question)
+            )
+        guess = pairs.total(average * pairs.best(average))
         try:
-            return plug_in_bands(counted, run.counts, run.sweeps, guess, self.miss)
+            evidence = self._evidence(replicate, counted, question, miss)
+            bands = plug_in_bands(evidence, question, guess, sharp=not is_q_star)
         except EndlessError:  # at γ = 1, before every way out has been sampled
-            return Bands.unbounded(self.pairs, average)
+            rough = replace(counted, gamma=NEARLY_UNDISCOUNTED)
+            bands = (
+                Bands.unbounded(pairs, average) if is_q_star else unbounded_bands(rough, question)
+            )
+            return bands._replace(caveats=(ENDLESS,))
+        return bands._replace(settled=self._allocation(replicate).settled) if goal.settle else bands
 
+    def _steered(self, replicate: Replicate, spent: bool) -> tuple[Replicate, Bands | None]:
+        """After the pilot, plan the next round unless the policy is settled."""
+        if replicate.wanted is None and replicate.run.sweeps < pilot_sweeps(
+            len(replicate.run.last)
+        ):
+            return replicate, self.bands(replicate) if spent else None
+        if (wanted := self._allocation(replicate).wanted) is None:
+            return replicate, self.bands(replicate)
+        return self.look(replace(replicate, wanted=wanted, epoch=replicate.epoch + 1))
 
-@dataclass
-class Sweeping:
-    """`runs` always holds the sweeps that are finished, whatever interrupts `finish`."""
+    def _allocation(self, replicate: Replicate) -> Allocation:
+        counted, visits = self._counted(replicate), replicate.visits()
+        question, budget = self.asking.question(counted), risk_budget(self.goal.level, visits)
+        criterion, rows = question.criterion, question.criterion.rows(counted.pairs)
+        with suppress(EndlessError):
+            if (best := criterion.best(counted, None)).regular:
+                evidence = self._evidence(replicate, counted, question, 2 * budget)
+                return allocate(
+                    Valued(evidence, criterion, rows, best), self.goal.precision or 0, budget
+                )
+        return Allocation(np.zeros(len(rows), np.bool_), 2 * visits)  # nothing to steer by
 
-    job: Job
-    runs: list[Run]
-    executor: Executor | None
-    answers: dict[int, Bands] = field(default_factory=dict)  # of the finished runs, by position
+    def _counted(self, replicate: Replicate) -> SparseMDP:
+        """The model that its samples make."""
+        model, counts = self.sampler_of(replicate).model, replicate.run.counts
+        assert counts is not None
+        return SparseMDP(model.pairs, counts.outcomes(), model.start, model.gamma)
 
-    def finish(self) -> None:
-        """Advance every run until it has its answer."""
-        if len(self.runs) == 1:
-            self._finish_alone()
-        else:
-            self._finish_together()
+    def _evidence(
+        self, replicate: Replicate, counted: SparseMDP, question: Question, miss: float
+    ) -> Evidence:
+        counts = replicate.run.counts
+        assert counts is not None
+        unseen = self.asking.unseen(counted, counts.extremes(), question)
+        return evidence_of(counted, counts, miss, unseen)
 
-    def _finish_together(self) -> None:
-        for index, run in enumerate(self.runs):  # a resumed one may need nothing more
-            if (answer := self.job.answer(run)) is not None:
-                self.answers[index] = answer
-        while len(self.answers) < len(self.runs):
-            self._advance_all()
+    def _affordable(self, replicate: Replicate, short: Shortfall) -> range:
+        """The sweeps that `max_samples` leaves room for. A late state catches up in any case."""
+        if not self.goal.settle or short.sweeps.start < replicate.run.sweeps:
+            return short.sweeps
+        room = (self.goal.max_samples or 0) - replicate.samples()
+        return short.sweeps[: max(0, room // len(short.pairs))]
 
-    def _finish_alone(self) -> None:
-        job, each = self.job, self._each(len(self.job.pairs) in DRAWN_AHEAD_PAIRS)
-        while (answer := job.answer(self.runs[0])) is None:
-            stop = job.next_stop(self.runs[0].sweeps)
-            for run in job.advancing(self.runs[0], stop, each):
-                self.runs[0] = run
-                announce("Sweeping", run.sweeps, stop)
-        self.answers[0] = answer
+    def _stream(self, replicate: Replicate) -> int:
+        """A given policy may have been chosen with this seed, so it is valued on other samples."""
+        key = int(self.asking.is_given_policy), 0 if self.sampler.common else replicate.epoch
+        return derived_seed(replicate.run.seed, *key) if any(key) else replicate.run.seed
 
-    def _advance_all(self) -> None:
-        batches = list(self._batches())
-        work = [[self.runs[index] for index in batch] for batch in batches]
-        each = self._each(len(batches) > 1)
-        for batch, done in zip(batches, each(partial(_work_on, self.job), work), strict=True):
-            for index, (run, answer) in zip(batch, done, strict=True):
-                self.runs[index] = run
-                if answer is not None:
-                    self.answers[index] = answer
-            announce("Replicates", len(self.answers), len(self.runs))
+    def _taken_in(
+        self, replicate: Replicate, block: Block, first: int, pairs: Ints | None
+    ) -> Replicate:
+        sampler, (samples, found) = self.sampler_of(replicate), block
+        model = sampler.model
+        if pairs is None:
+            heard = (
+                replicate.listening(samples) if isinstance(sampler, FunctionSampler) else replicate
+            )
+            replicate = heard.swept(samples, model.pairs, model.gamma, self.method)
+        replicate = replicate.counted(samples, first, len(model.start) + len(found), pairs)
+        return (
+            self._joined(replicate, replicate.sampler, found)
+            if found and replicate.sampler
+            else replicate
+        )
 
-    def _each(self, threaded: bool) -> Each:
-        """A user's function runs only where the user said: it may not be safe on our threads."""
-        is_function = isinstance(self.job.sampler, FunctionSampler)
-        if self.executor is not None and (is_function or len(self.runs) > 1):
-            return partial(run_each, executor=self.executor)
-        return run_each if threaded and not is_function and thread_count() > 1 else map
+    def _joined(
+        self, replicate: Replicate, sampler: FunctionSampler, found: tuple[Any, ...]
+    ) -> Replicate:
+        """With the states `found`, or at first the start, and those that they lead to.
 
-    def _batches(self) -> Iterator[list[int]]:
-        """The unfinished runs, in groups that have had equally many sweeps."""
-        groups = defaultdict(list)
-        for index, run in enumerate(self.runs):
-            if index not in self.answers:
-                groups[run.sweeps].append(index)
-        for group in groups.values():
-            size = self._batch_size(len(group))
-            yield from (group[first : first + size] for first in range(0, len(group), size))
-
-    def _batch_size(self, runs: int) -> int:
-        if lane_table(self.job.sampler, self.job.method) is not None and runs >= FEWEST_LANES:
-            share = -(-runs // thread_count())
-            return min(LANES, -(-share // 64) * 64)  # whole vectors
-        return max(1, min(16, runs // TASKS_AHEAD))
-
-
-def _work_on(job: Job, runs: list[Run]) -> list[tuple[Run, Bands | None]]:
-    """One task: runs that have had equally many sweeps go on to their next stop, or towards it."""
-    sweeps = runs[0].sweeps
-    budget = PYTHON_SAMPLES if isinstance(job.sampler, FunctionSampler) else COMPILED_SAMPLES
-    stop = min(job.next_stop(sweeps), sweeps + max(1, budget // (len(runs) * len(job.pairs))))
-    return [(run, job.answer(run)) for run in job.advance_together(runs, stop)]
+        Iterates cannot catch up as counts do, so a run that has only iterates begins again.
+        """
+        seed, old = replicate.run.seed, sampler.model
+        rng = generator(derived_seed(seed, SCOUTING, replicate.epoch))
+        larger = replace(sampler, model=explored(sampler, found or old._states, rng))
+        if self.method.correction:
+            return replicate.enlarged(old, found, larger)
+        return Replicate(
+            Run.fresh(seed, larger.model.pairs, self.method), larger, replicate.epoch + 1
+        )

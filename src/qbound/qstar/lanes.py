@@ -26,6 +26,8 @@ def lane_table(sampler: Sampler, method: AveragedQ) -> SamplingTable | None:
     """The model's table, if its replicates are faster side by side than one by one."""
     if method.correction or not isinstance(sampler, TableSampler) or sampler.deviation is not None:
         return None
+    if sampler.common:
+        return None
     table = sampler.table
     most = min(MOST_OUTCOMES, MOST_OUTCOMES_A_PAIR * (len(table.offsets) - 1))
     return table if len(table.cut) <= most else None

@@ -1,25 +1,31 @@
-"""Plug-in intervals for Q*, from the model that the counted sweeps make.
+"""Plug-in intervals, from the model that the counted samples make.
 
 With Q̂ its solution, π its best policy and Z = r + γV̂(s′), they are the paper's equation 9:
 
-    Q̂ ± z √(diag(Var_Q) / T),    Var_Q = (I − γP^π)⁻¹ Var(Z) (I − γP^π)⁻ᵀ.
+    Q̂ ± z √(diag(Var_Q) / T),    Var_Q = (I − γP^π)⁻¹ Var(Z) (I − γP^π)⁻ᵀ,
 
-That holds where one policy is clearly best. Where actions are close, the max makes Q̂ too high, and
-the variance depends on which action is really best. So the lower end is moved down to a
-cross-fitted estimate, and the upper end also allows for the policy that looks best under optimism.
+or its like under another criterion. That holds for a given policy, and where one policy is clearly
+best. Where actions are close, the max makes Q̂ too high, and the variance depends on which action is
+really best. So the lower end is moved down to a cross-fitted estimate, and the upper end also
+allows for the policy that looks best under optimism.
 """
 
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from qbound.core.arrays import Floats, Mask
+from qbound.core.errors import Caveat
 from qbound.core.mdp import SparseMDP
-from qbound.planning.bellman import EndlessError, backup, noise_variance, policy_values
-from qbound.planning.optimal import Optimum, optimise, rounding
-from qbound.qstar.bands import ROUNDING, Bands
-from qbound.qstar.outcome_counts import OutcomeCounts
+from qbound.core.pairs import Pairs
+from qbound.planning.bellman import EndlessError
+from qbound.planning.optimal import rounding
+from qbound.qstar.bands import ROUNDING, Bands, Ends
+from qbound.qstar.criteria import Criterion, Discounted, Solved
+from qbound.qstar.evidence import CommonEvidence, Evidence, Term
 from qbound.qstar.propagation import propagate
 
 # Among k tied actions with normal noise, the two halves of a cross-fit have the correlation
@@ -27,76 +33,215 @@ from qbound.qstar.propagation import propagate
 TIED_CORRELATION = 0.36
 
 
+class Question(NamedTuple):
+    """What is to be valued: the best policy or a given one, with its chance of taking each row."""
+
+    criterion: Criterion
+    policy: Floats | None = None
+    baseline: Floats | None = None
+    caveats: tuple[Caveat, ...] = ()
+
+    def solved(self, mdp: SparseMDP, guess: Floats | None = None) -> Solved:
+        """That policy's values in a model."""
+        if self.policy is None:
+            return self.criterion.best(mdp, guess)
+        return self.criterion.follow(mdp, self.policy)
+
+
+@dataclass(frozen=True, eq=False)
+class Valued:
+    """A policy's values in the counted model, and their half-widths."""
+
+    evidence: Evidence
+    criterion: Criterion
+    rows: Pairs
+    solved: Solved
+
+    @property
+    def margin(self) -> Floats:
+        """Of each row's q."""
+        return self._margins[0]
+
+    @property
+    def lead_margin(self) -> Floats:
+        """Of each row's q less its state's value."""
+        return self._margins[1]
+
+    @property
+    def value_margin(self) -> Floats:
+        """Of the value of each row's state."""
+        return self._margins[2]
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """Those of the error of the value from the start."""
+        return self.criterion.influence(self.evidence.mdp, self.solved, None)
+
+    @cached_property
+    def start(self) -> Ends:
+        """The value from the start."""
+        return _around(self.solved.worth, self.evidence.margin(self.terms))
+
+    @cached_property
+    def tolerance(self) -> Floats:
+        """For each row, the difference that is only rounding."""
+        mdp = self.evidence.mdp
+        return np.concatenate([rounding(mdp, values) for values in self.solved.futures])
+
+    def values(self, q: Floats) -> Floats:
+        """For each row, the mean of `q` over its state under the policy."""
+        return self.rows.total(q * self.solved.probability)[self.rows.state]
+
+    @cached_property
+    def _margins(self) -> list[Floats]:
+        mdp, solved, taken = self.evidence.mdp, self.solved, self.solved.probability == 1
+        plain = isinstance(self.criterion, Discounted) and not isinstance(
+            self.evidence, CommonEvidence
+        )
+        if plain and np.array_equal(taken, solved.probability):  # equation 9, by its own kernel
+            noise = self.evidence.squared_margins([Term(np.ones(len(taken)), solved.futures[0])])
+            q, advantage = propagate(mdp, taken, noise)
+            return list(np.sqrt([q, advantage, self.values(q)]))
+        squares = np.zeros((3, len(solved.futures), len(mdp.pairs)))
+        for step, q, values in self.criterion.errors(mdp, solved, self.evidence.shocks()):
+            here = values[mdp.pairs.state]
+            squares[:, step] += [np.einsum("ij,ij->i", x, x) for x in (q, q - here, here)]
+        return list(np.sqrt(squares.reshape(3, -1)))
+
+
 def plug_in_bands(
-    mdp: SparseMDP, counts: OutcomeCounts, sweeps: int, guess: Floats, miss: float
+    evidence: Evidence, question: Question, guess: Floats | None = None, sharp: bool = True
 ) -> Bands:
-    """`mdp` is the counted model of at least two sweeps, and `guess` is near its V*."""
-    best = optimise(mdp, guess)
-    scale = float(stdtrit(sweeps - 1, miss / 2) ** 2 / (sweeps - 1))  # variance to half-width²
-    noise = _squared_margins(mdp, counts, scale, best.values)
-    margin, lead = np.sqrt(propagate(mdp, best.chosen, noise))
-    fair_q, fair_values = _cross_fit(mdp, counts, sweeps, best)
-    settled = _settled(mdp, best, fair_q, lead - rounding(mdp, best.values))
-    upper = _optimistic(mdp, counts, best, best.q + margin, scale)
+    """The answer to `question`. Unless `sharp`, the best policy gets no `start` of its own."""
+    mdp, criterion = evidence.mdp, question.criterion
+    valued = Valued(evidence, criterion, criterion.rows(mdp.pairs), question.solved(mdp, guess))
+    if not valued.solved.regular:
+        return unbounded_bands(mdp, question)
+    bands = _best_bands(valued, sharp) if question.policy is None else _policy_bands(valued)
+    caveats = question.caveats + valued.solved.caveats
+    if question.baseline is not None:
+        baseline = replace(valued, solved=criterion.follow(mdp, question.baseline))
+        bands = bands._replace(baseline=question.baseline, improvement=_paired(valued, baseline))
+        caveats += baseline.solved.caveats
+    return bands._replace(caveats=tuple(dict.fromkeys(caveats)), rare=_rare(valued))
+
+
+def unbounded_bands(mdp: SparseMDP, question: Question) -> Bands:
+    """The counted model's answer, where nothing can be said of its error."""
+    rows, solved = question.criterion.rows(mdp.pairs), question.solved(mdp)
+    bands = Bands.unbounded(rows, solved.q)._replace(
+        chosen=rows.best(solved.probability),
+        start=_around(solved.worth, np.inf),
+        caveats=question.caveats + solved.caveats,
+    )
+    if question.policy is not None:
+        value = rows.total(solved.q * solved.probability)[rows.state]
+        bands = bands._replace(probability=question.policy, value=value, value_upper=bands.upper)
+    if question.baseline is not None:
+        gain = solved.worth - question.criterion.follow(mdp, question.baseline).worth
+        bands = bands._replace(baseline=question.baseline, improvement=_around(gain, np.inf))
+    return bands
+
+
+def _policy_bands(valued: Valued) -> Bands:
+    q, probability = valued.solved.q, valued.solved.probability
+    value = valued.values(q)
+    margin = valued.margin + ROUNDING * np.abs(q)
+    value_margin = valued.value_margin + ROUNDING * np.abs(value)
+    return Bands(
+        q,
+        q - margin,
+        q + margin,
+        valued.rows.best(probability),
+        value - value_margin,
+        _settled(valued, q),
+        probability,
+        value,
+        value + value_margin,
+        start=valued.start,
+    )
+
+
+def _paired(policy: Valued, baseline: Valued) -> Ends:
+    """The two share their samples, so the noise that they have in common cancels."""
+    terms = policy.terms + [Term(-weight, values) for weight, values in baseline.terms]
+    worths = policy.solved.worth, baseline.solved.worth
+    margin = policy.evidence.margin(terms) if baseline.solved.regular else np.inf
+    alike = np.array_equal(policy.solved.probability, baseline.solved.probability)
+    return _around(worths[0] - worths[1], 0 if alike else margin + ROUNDING * max(map(abs, worths)))
+
+
+def _best_bands(best: Valued, sharp: bool) -> Bands:
+    q, chosen = best.solved.q, best.solved.probability > 0
+    fair_q, fair_values, fair_worth = _cross_fit(best)
+    settled = _settled(best, fair_q)
+    rivals = [best, *_optimistic(best)]
+    tied = best
     if not settled.all():
-        inflated = noise * (1 + TIED_CORRELATION * (best.chosen & ~settled))
-        margin = np.sqrt(propagate(mdp, best.chosen, inflated).q)
-    slack = ROUNDING * np.abs(best.q)
-    lower = np.minimum(best.q, fair_q) - margin - slack
-    value_lower = np.minimum(best.values, fair_values)[mdp.pairs.state] - margin - slack
-    return Bands(best.q, lower, upper + slack, best.chosen, value_lower, settled)
+        unsure = (chosen & ~settled).reshape(len(best.solved.futures), -1).any(axis=0)
+        tied = replace(
+            best, evidence=replace(best.evidence, inflation=1 + TIED_CORRELATION * unsure)
+        )
+    margin, slack = tied.margin, ROUNDING * np.abs(q)
+    lower, value_lower = (
+        np.minimum(q, fair_q) - margin,
+        np.minimum(best.values(q), fair_values) - margin,
+    )
+    upper = np.max([rival.solved.q + rival.margin for rival in rivals], axis=0)
+    if not best.criterion.ordered:
+        lower = np.min([lower, *(rival.solved.q - rival.margin for rival in rivals)], axis=0)
+        upper, value_lower = np.maximum(upper, fair_q + margin), np.minimum(value_lower, lower)
+    bands = Bands(q, lower - slack, upper + slack, chosen, value_lower - slack, settled)
+    if not sharp:
+        return bands
+    worth, low, _ = tied.start
+    low -= max(0, worth - fair_worth)
+    return bands._replace(start=(worth, low, max(rival.start[2] for rival in rivals)))
 
 
-def _squared_margins(mdp: SparseMDP, counts: OutcomeCounts, scale: float, values: Floats) -> Floats:
-    """Those of each pair's mean target, as if it had z² more samples like its most extreme one.
-
-    A rare outcome that came too seldom makes a pair look steadier too. Agresti and Coull (1998)
-    mend the interval for a proportion in the same way. With many samples it adds nothing.
-    """
-    return scale * noise_variance(mdp, values) + (scale * counts.largest_miss(mdp, values)) ** 2
-
-
-def _cross_fit(
-    mdp: SparseMDP, counts: OutcomeCounts, sweeps: int, best: Optimum
-) -> tuple[Floats, Floats]:
-    """Q and V of the policy chosen on each half of the sweeps, as the other half values it.
+def _cross_fit(best: Valued) -> tuple[Floats, Floats, float]:
+    """Q, V and the worth of the policy chosen on each half of the samples, as the other values it.
 
     No policy is better than the optimal one, so this errs low where Q̂ errs high.
     """
-    halves = [replace(mdp, outcomes=counts.half(parity, sweeps)) for parity in (0, 1)]
-    optima = [optimise(half, best.values) for half in halves]
-    if np.array_equal(optima[0].chosen, optima[1].chosen):
-        values = [optimum.values for optimum in optima]
-        return (optima[0].q + optima[1].q) / 2, (values[0] + values[1]) / 2
-    swapped = zip(halves, reversed(optima), strict=True)
-    values = [policy_values(half, other.chosen) for half, other in swapped]
-    return (backup(halves[0], values[0]) + backup(halves[1], values[1])) / 2, (
-        values[0] + values[1]
-    ) / 2
+    criterion, halves, rows = best.criterion, best.evidence.halves, best.rows
+    one, other = (criterion.best(half, best.solved.futures[0]) for half in halves)
+    if not np.array_equal(one.probability, other.probability):
+        swapped = zip(halves, (other.probability, one.probability), strict=True)
+        one, other = (criterion.follow(half, policy) for half, policy in swapped)
+    values = rows.total(one.q * one.probability + other.q * other.probability)[rows.state]
+    return (one.q + other.q) / 2, values / 2, (one.worth + other.worth) / 2
 
 
-def _optimistic(
-    mdp: SparseMDP, counts: OutcomeCounts, best: Optimum, upper: Floats, scale: float
-) -> Floats:
-    """The higher upper end of two policies: the greedy one, and the one greedy in those ends.
+def _optimistic(best: Valued) -> list[Valued]:
+    """The policy that is greedy in the upper ends, if that is another.
 
     A noisy action that was unlucky may really be best. Its noise is then in all that leads to it.
     """
-    bold = mdp.pairs.best(upper + best.chosen * rounding(mdp, best.values))
-    if np.array_equal(bold, best.chosen):
-        return upper
-    try:
-        values = policy_values(mdp, bold)
-    except EndlessError:
-        return upper
-    margin = np.sqrt(propagate(mdp, bold, _squared_margins(mdp, counts, scale, values)).q)
-    return np.maximum(upper, backup(mdp, values) + margin)
+    taken = best.solved.probability
+    bold = best.rows.best(best.solved.q + best.margin + taken * best.tolerance).astype(np.float64)
+    with suppress(EndlessError):
+        if not np.array_equal(bold, taken):
+            solved = best.criterion.follow(best.evidence.mdp, bold)
+            return [replace(best, solved=solved)] if solved.regular else []
+    return []
 
 
-def _settled(mdp: SparseMDP, best: Optimum, fair_q: Floats, margin: Floats) -> Mask:
+def _settled(valued: Valued, fair_q: Floats) -> Mask:
     """Whether each of a state's other actions trails by its margin, on both estimates."""
-    pairs = mdp.pairs
-    leads = [pairs.total(q * best.chosen)[pairs.state] - q for q in (best.q, fair_q)]
-    rivals = (np.minimum(*leads) < margin) & ~best.chosen
-    settled: Mask = (pairs.total(rivals) == 0)[pairs.state]
+    rows, leads = valued.rows, [valued.values(q) - q for q in (valued.solved.q, fair_q)]
+    close = np.minimum(*leads) < valued.lead_margin - valued.tolerance
+    settled: Mask = (rows.total(close & (valued.solved.probability < 1)) == 0)[rows.state]
     return settled
+
+
+def _rare(valued: Valued) -> tuple[int, ...]:
+    """The pairs that owe most of their noise to outcomes seen only a few times."""
+    size, solved = len(valued.evidence.visits), valued.solved
+    rare = valued.evidence.rare([Term(np.ones(size), solved.futures[0])], np.abs(solved.q[:size]))
+    return tuple(np.flatnonzero(rare).tolist())
+
+
+def _around(estimate: float, margin: float) -> Ends:
+    margin += ROUNDING * abs(estimate)
+    return estimate, estimate - margin, estimate + margin

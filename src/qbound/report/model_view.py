@@ -1,15 +1,18 @@
 """What the report on `estimate` or `solve` shows."""
 
+from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 from qbound.core.interval import Interval
 from qbound.core.text import shorten
 from qbound.report.chart import Chart
+from qbound.report.history import History
 from qbound.report.picture import Picture
 from qbound.report.settings import command_of, rows_of
 from qbound.results.estimate import Estimate
 from qbound.results.estimate_summary import EstimateSummary
-from qbound.results.wording import TextTable, label, level_of
+from qbound.results.wording import label, level_of
 
 STATES_SHOWN = 30
 PAIRS_SHOWN = 32
@@ -26,32 +29,38 @@ class EstimateView:
         self.title = self.summary.headline()
         self.subject = shorten(result.settings.get("model", ""))
         self.settings = rows_of(result.settings)
-        self.command = command_of(result.settings)
+        self.command = command_of(_as_flags(result.settings))
         self.values = result.values()
-        self.value = Chart("The best value from the start", [("Value", result.value)])
+        self.states = self.summary.states(STATES_SHOWN)
+        self.history = History.of(result)
+        whose = "best" if self.summary.is_best else "policy's"
+        what = "reward a step" if result.gain else "value from the start"
+        self.value = Chart(f"The {whose} {what}", [("Value", result.value)])
+        gain = result.improvement
+        self.improvement = gain and Chart("Its gain over the baseline", [("Gain", gain)], zero=True)
 
     @cached_property
     def charts(self) -> list[Chart]:
-        """Q* of the first pairs."""
-        level = level_of(self.result.value)
+        """The q of the first pairs, and any gain over the baseline."""
+        level, name = level_of(self.result.value), "Q*" if self.summary.is_best else "Q"
         intervals = [
-            (f"{label(state, 20)} · {label(action, 20)}", Interval(*ends))
-            for state, action, *ends in self.result.table().head(PAIRS_SHOWN).iter_rows()
+            (" · ".join(label(part, 20) for part in labels), Interval(q, lower, upper))
+            for *labels, q, lower, upper in self.result.table().head(PAIRS_SHOWN).iter_rows()
         ]
-        return [Chart(f"Q* by state and action, with {level} intervals", intervals)]
+        pairs = Chart(f"{name} by state and action, with {level} intervals", intervals)
+        return [pairs, self.improvement] if self.improvement else [pairs]
 
     @cached_property
     def picture(self) -> Picture:
-        """The greedy policy, with an outline where another action may be as good."""
-        unsettled = self.values.filter(~self.values["settled"])[:, :1]
-        return Picture.of({"Best action": self.result.policy}, marked=unsettled, mark="not settled")
+        """The policy, with an outline where another action may be as good."""
+        unsettled = self.values.filter(~self.values["settled"])[:, :-5]
+        title = "Best action" if self.summary.is_best else "Policy"
+        return Picture.of({title: self.result.policy}, marked=unsettled, mark="not settled")
 
-    @property
-    def states(self) -> TextTable:
-        """The first states, each with its best action and its value."""
-        digits, rows = self.summary.digits, []
-        for state, action, *ends, settled in self.values.head(STATES_SHOWN).iter_rows():
-            figures = digits.number(ends[0]), digits.span(Interval(*ends))
-            rows.append([label(state), label(action), *figures, "yes" if settled else "no"])
-        interval = f"{level_of(self.result.value)} interval"
-        return TextTable(["state", "best action", "value", interval, "settled"], rows, labels=2)
+
+def _as_flags(settings: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A command names a log as its model, and cannot give a function that has no name."""
+    if "<function>" in (settings.get("terminal_reward"), settings.get("method", {}).get("step")):
+        return {"command": "estimate"}
+    log = {name: value for name, value in settings.get("log", {}).items() if name != "source"}
+    return {**settings, "log": log}

@@ -14,6 +14,8 @@ from matplotlib.patches import Rectangle
 from qbound.display import Displayed
 from qbound.report.chart import Chart
 from qbound.report.curves import Curve
+from qbound.report.history import History
+from qbound.report.model_view import EstimateView
 from qbound.report.picture import Cell, Picture
 from qbound.report.result_view import ResultView
 from qbound.report.views import PolicyView, View, view_of
@@ -74,7 +76,19 @@ def _rows_of(view: View) -> list[_Row]:
         rows.append(_Row(inches, len(picture.panels), partial(_draw_picture, picture)))
     if isinstance(view, ResultView) and (curves := view.curves[:2]):
         rows.append(_Row(2.6, len(curves), partial(_side_by_side, _draw_curve, curves)))
+    if isinstance(view, EstimateView) and view.history:
+        rows.append(_Row(3.2, 1, partial(_side_by_side, _draw_history, [view.history])))
     return rows
+
+
+def _draw_history(axes: Axes, history: History) -> None:
+    for trace in history.traces:
+        q, lower, upper = trace.figures.clip(history.scale.low, history.scale.high)
+        axes.fill_between(trace.steps, lower, upper, color=trace.colour, alpha=0.15, linewidth=0)
+        axes.plot(trace.steps, q, ".-", color=trace.colour)
+    axes.legend(axes.lines, [trace.name for trace in history.traces], fontsize=8, ncols=2)
+    axes.set(xscale="log", xlabel="sweeps", ylabel="q", title="The intervals at each checkpoint")
+    axes.spines[["top", "right"]].set_visible(False)
 
 
 def _side_by_side(

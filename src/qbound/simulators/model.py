@@ -12,6 +12,11 @@ Model = SparseMDP | Simulator
 def check_model(model: Any) -> Model:
     """`model`, if it can be sampled."""
     if not isinstance(model, Model):
+        if hasattr(model, "reset") and hasattr(model, "step"):
+            raise InputError(
+                "The model is an environment. Give MDP.from_gymnasium(env, gamma=...) if it has a "
+                "table P, and otherwise estimate from its log, simulate(env, rows=...)."
+            )
         raise InputError(
             f"The model is a {type(model).__name__}; give an MDP (from MDP.from_arrays, from_table "
             "or from_gymnasium, or from qbound.problems) or a Simulator."

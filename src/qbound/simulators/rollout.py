@@ -1,6 +1,8 @@
 """Following a policy through a model, step by step."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,8 +12,10 @@ from qbound.core.compiled import kernel
 from qbound.core.mdp import SparseMDP
 from qbound.core.pairs import END, Pairs
 from qbound.core.progress import tracked
+from qbound.simulators.arrays import VectorSampler
+from qbound.simulators.functions import FunctionSampler
 from qbound.simulators.model import Model
-from qbound.simulators.simulator import Simulator
+from qbound.simulators.simulator import Simulator, Transition
 
 COMPILED_ROWS = 1 << 20  # between two reports of progress
 PYTHON_ROWS = 1 << 10
@@ -47,9 +51,14 @@ class Trajectory:
 
 
 def roll_out(model: Model, probability: Floats, rows: int, horizon: int, seed: int) -> Trajectory:
-    """`rows` steps that take each pair with that probability, in episodes of at most `horizon`."""
+    """`rows` steps that take each pair with that probability, in episodes of at most `horizon`.
+
+    For a policy that depends on the step, `probability` has the pairs of one step after another.
+    """
     start = _lotteries(np.array([0, len(model.start)]), model.start)
-    policy = _lotteries(model.pairs.offsets, probability)
+    size = len(model.pairs)
+    offsets = np.arange(0, len(probability), size)[:, None] + model.pairs.offsets[:-1]
+    policy = _lotteries(np.append(offsets, len(probability)), probability)
     out = (
         np.empty(rows, np.int64),
         np.empty(rows),
@@ -102,7 +111,8 @@ def _walk(
     for row in range(len(chances)):
         if state < 0 or step == horizon:
             state, step = _draw(start, 0, chances[row, 0]), 0
-        outcome[row] = _draw(nature, _draw(policy, state, chances[row, 1]), chances[row, 2])
+        pair = _act(policy, len(start[1]), state, step, chances[row, 1])
+        outcome[row] = _draw(nature, pair, chances[row, 2])
         time[row], state, step = step, successor[outcome[row]], step + 1
     return state, step
 
@@ -116,14 +126,27 @@ def _walk_simulator(
     out: Columns,
 ) -> None:
     pair, reward, successor, time = out
+    pairs, call = simulator.pairs, stepper(simulator)
     state, step, pieces = END, 0, range(0, len(pair), PYTHON_ROWS)
     for first in tracked("Simulating", pieces, len(pieces)):
         for row in range(first, min(first + PYTHON_ROWS, len(pair))):
             if state < 0 or step == horizon:
                 state, step = _draw(start, 0, rng.random()), 0
-            pair[row] = chosen = _draw(policy, state, rng.random())
-            state, reward[row] = simulator._sample(chosen, rng)
+            pair[row] = chosen = _act(policy, len(simulator.start), state, step, rng.random())
+            action = simulator._actions[pairs.action[chosen]]
+            after, reward[row], ended = call(simulator._states[state], action, rng)
+            state = END if ended else simulator._codes[after]
             successor[row], time[row], step = state, step, step + 1
+
+
+def stepper(simulator: Simulator) -> Callable[[Any, Any, np.random.Generator], Transition]:
+    """One checked call of the simulator's step."""
+    sampler = (VectorSampler if simulator._vectorized else FunctionSampler)(simulator)
+
+    def step(state: Any, action: Any, rng: np.random.Generator) -> Transition:
+        return simulator._checked(state, action, *sampler.answers([state], [action], rng))
+
+    return step
 
 
 def _lotteries(offsets: Ints, probability: Floats) -> Lotteries:
@@ -142,6 +165,15 @@ def cumulative(offsets: Ints, probability: Floats) -> Floats:
         for i in range(offsets[group], offsets[group + 1]):
             sums[i] /= total
     return sums
+
+
+@kernel
+def _act(policy: Lotteries, states: int, state: int, step: int, chance: float) -> int:
+    """The pair that a policy takes, which may have a lottery for each step and state."""
+    offsets = policy[0]
+    if len(offsets) == states + 1:
+        return _draw(policy, state, chance)
+    return int(_draw(policy, step * states + state, chance) - step * offsets[states])
 
 
 @kernel

@@ -5,6 +5,8 @@ and a saved run continues from its count of sweeps alone. A sweep's two keys com
 A pair's bits take only 32-bit multiplications, which AVX2 does eight at a time.
 """
 
+import ctypes
+
 import numpy as np
 from numpy import uint32, uint64
 from numpy.typing import NDArray
@@ -59,3 +61,34 @@ def bits(low: uint32, high: uint32, pair: int) -> np.int32:
 def cuts_of(cumulative: Floats) -> Ints:
     """For each cumulative probability c, the int32 that `bits` exceeds with chance 1 − c."""
     return (np.ceil(cumulative * 2.0**32) - (2.0**31 + 1)).astype(np.int32)
+
+
+def derived_seed(seed: int, *key: int) -> int:
+    """The seed of another stream, which is independent of this seed's for every `key`."""
+    return int(np.random.SeedSequence(seed, spawn_key=[*key, 0]).generate_state(1, uint64)[0])
+
+
+def generator(seed: int, *key: int) -> np.random.Generator:
+    """What a user's step draws from, for the sweeps that `key` names."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
+
+
+def restartable(seed: int, *key: int) -> tuple[np.random.Generator, Keys]:
+    """A generator, and a view of its state through which compiled code can `restart` it.
+
+    SFC64's state is four words, and a fifth for half a word that it has drawn and not yet used.
+    The view is valid for as long as the generator is held.
+    """
+    source = np.random.SFC64(np.random.SeedSequence(seed, spawn_key=key))
+    state = (ctypes.c_uint64 * 5).from_address(source.ctypes.state_address)
+    return np.random.Generator(source), np.ctypeslib.as_array(state)
+
+
+@kernel
+def restart(state: Keys, seed: uint64, sweep: int) -> None:
+    """Put a `restartable` generator where the numbers of this sweep begin."""
+    key = mixed(stream_of(seed) + uint64(sweep) * GOLDEN)
+    for word in range(3):
+        key += GOLDEN
+        state[word] = mixed(key)
+    state[3], state[4] = 1, 0

@@ -18,7 +18,7 @@ from qbound.core.compiled import kernel
 from qbound.core.mdp import SparseMDP
 from qbound.simulators.rollout import cumulative
 from qbound.simulators.streams import Words, bits, cuts_of, keys_of_sweeps
-from qbound.simulators.sweeps import Each, Samples, pieces
+from qbound.simulators.sweeps import Block, Each, Samples, pieces
 
 SAMPLES_A_BLOCK = 1 << 19
 SWEEPS_A_BLOCK = 32, 2_048  # fewer would leave the vector units idle
@@ -41,61 +41,76 @@ class SamplingTable(NamedTuple):
 class TableSampler:
     """Sweeps from an MDP."""
 
+    model: SparseMDP
+    common: bool
     table: SamplingTable
     fixed_reward: Floats | None  # of each pair, where no reward depends on its outcome
     deviation: Floats | None  # of each outcome's reward, where any has noise
 
     @classmethod
-    def of(cls, mdp: SparseMDP) -> "TableSampler":
+    def of(cls, mdp: SparseMDP, common: bool = False) -> "TableSampler":
         """The sampler of a model."""
         outcomes = mdp.outcomes
         cut = cuts_of(cumulative(outcomes.offsets, outcomes.probability))
         successor = outcomes.successor.astype(np.int32, copy=False)
         first = outcomes.reward[outcomes.offsets[:-1]]
         return cls(
+            mdp,
+            common,
             SamplingTable(outcomes.offsets, cut, successor, outcomes.reward),
             first if np.array_equal(outcomes.spread(first), outcomes.reward) else None,
             np.sqrt(outcomes.reward_variance) if outcomes.reward_variance.any() else None,
         )
 
-    def blocks(self, seed: int, sweeps: range, each: Each) -> Iterator[Samples]:
+    def blocks(
+        self, seed: int, sweeps: range, each: Each, pairs: Ints | None = None
+    ) -> Iterator[Block]:
         """See `Sampler`. Blocks are used again, as fresh pages can cost more than the drawing."""
-        fitting = SAMPLES_A_BLOCK // (len(self.table.offsets) - 1)
-        size = int(np.clip(1 << fitting.bit_length(), *SWEEPS_A_BLOCK))
+        pairs = np.arange(len(self.model.pairs)) if pairs is None else pairs
+        size = int(np.clip(1 << (SAMPLES_A_BLOCK // len(pairs)).bit_length(), *SWEEPS_A_BLOCK))
         spare: SimpleQueue[Ints] = SimpleQueue()
-        for samples in each(partial(self._draw, seed, spare), pieces(sweeps, size)):
-            yield samples
+        for samples in each(partial(self._draw, seed, pairs, spare), pieces(sweeps, size)):
+            yield Block(samples)
             spare.put(samples.successor)
 
-    def _draw(self, seed: int, spare: SimpleQueue[Ints], sweeps: range) -> Samples:
+    def _draw(self, seed: int, pairs: Ints, spare: SimpleQueue[Ints], sweeps: range) -> Samples:
         table, keys = self.table, keys_of_sweeps(np.uint64(seed), sweeps.start, len(sweeps))
         try:
             drawn = spare.get_nowait()[: len(sweeps)]
         except Empty:
-            drawn = np.empty((len(sweeps), len(table.offsets) - 1), np.int32)
+            drawn = np.empty((len(sweeps), len(pairs)), np.int32)
         if self.fixed_reward is not None and self.deviation is None:
-            _pick(table.offsets, table.cut, table.successor, keys, drawn)
-            return Samples(drawn, self.fixed_reward[None, :])
-        _pick(table.offsets, table.cut, np.arange(len(table.cut), dtype=np.int32), keys, drawn)
+            _pick(table, table.successor, pairs, self.common, keys, drawn)
+            whole = len(pairs) == len(self.fixed_reward)
+            return Samples(drawn, self.fixed_reward[None, slice(None) if whole else pairs])
+        _pick(table, np.arange(len(table.cut), dtype=np.int32), pairs, self.common, keys, drawn)
         reward = _look_up(table.reward, drawn, np.empty(drawn.shape))
         if self.deviation is not None:
-            noise = ndtri(_uniforms(~keys[1], keys[0], drawn.shape[1]))
+            noise = ndtri(_uniforms(~keys[1], keys[0], pairs[:1] * 0 if self.common else pairs))
             reward += noise * _look_up(self.deviation, drawn, np.empty(drawn.shape))
         return Samples(_look_up(table.successor, drawn, drawn), reward)
 
 
 @kernel
-def _pick(offsets: Ints, cut: Ints, label: Ints, keys: tuple[Words, Words], out: Ints) -> None:
-    """The `label` of the outcome that each sweep draws for each pair."""
-    (low, high), (count, pairs) = keys, out.shape
+def _pick(
+    table: SamplingTable,
+    label: Ints,
+    pairs: Ints,
+    common: bool,
+    keys: tuple[Words, Words],
+    out: Ints,
+) -> None:
+    """The `label` of the outcome that each sweep draws for each of `pairs`."""
+    (low, high), count, offsets, cut = keys, len(out), table.offsets, table.cut
     drawn, picked = np.empty(count, np.int32), np.empty((PAIRS_DRAWN_TOGETHER, count), np.int32)
-    for begin in range(0, pairs, PAIRS_DRAWN_TOGETHER):
-        width = min(PAIRS_DRAWN_TOGETHER, pairs - begin)
+    for begin in range(0, len(pairs), PAIRS_DRAWN_TOGETHER):
+        width = min(PAIRS_DRAWN_TOGETHER, len(pairs) - begin)
         for j in range(width):
-            first, last = offsets[begin + j], offsets[begin + j + 1] - 1
-            start = label[first]
+            pair = pairs[begin + j]
+            first, last = offsets[pair], offsets[pair + 1] - 1
+            start, key = label[first], 0 if common else pair
             for t in range(count):
-                drawn[t], picked[j, t] = bits(low[t], high[t], begin + j), start
+                drawn[t], picked[j, t] = bits(low[t], high[t], key), start
             if last - first > MOST_COMPARED:
                 picked[j] = label[first + np.searchsorted(cut[first:last], drawn)]
                 continue
@@ -135,10 +150,10 @@ def _look_up(values: Values, outcome: Ints, out: Values) -> Values:
 
 
 @kernel
-def _uniforms(low: Words, high: Words, pairs: int) -> Floats:
+def _uniforms(low: Words, high: Words, pairs: Ints) -> Floats:
     """A number in (0, 1) for each sweep and pair."""
-    out = np.empty((len(low), pairs))
+    out = np.empty((len(low), len(pairs)))
     for t in range(len(low)):
-        for pair in range(pairs):
-            out[t, pair] = (bits(low[t], high[t], pair) + 0.5) / 2.0**32 + 0.5
+        for j in range(len(pairs)):
+            out[t, j] = (bits(low[t], high[t], pairs[j]) + 0.5) / 2.0**32 + 0.5
     return out

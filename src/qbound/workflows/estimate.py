@@ -1,27 +1,38 @@
-"""Q* with intervals, from a model or a simulator."""
+"""Values with intervals, from a model, a simulator or a log."""
 
+import copy
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, SupportsIndex, TypedDict, Unpack, overload
+from typing import Any, Literal, SupportsIndex, TypedDict, Unpack, overload
 
 from qbound.core.errors import InputError, check_number, check_whole
+from qbound.core.log import Log
 from qbound.core.mdp import SparseMDP
 from qbound.core.parallel import as_executor
-from qbound.planning.optimal import optimise
+from qbound.io.models.names import listed
 from qbound.qstar.averaged_q import AveragedQ
-from qbound.qstar.bands import miss_rate
+from qbound.qstar.bands import Bands
 from qbound.qstar.caveats import caveats
-from qbound.qstar.job import Job, Sweeping
-from qbound.results.estimate import Estimate, Subject
+from qbound.qstar.job import Goal, Job
+from qbound.qstar.replicate import Replicate
+from qbound.qstar.sweeping import Sweeping
+from qbound.results.estimate import Estimate, Sampled, Subject
+from qbound.simulators.arrays import sampler_of
 from qbound.simulators.model import Model, check_model
-from qbound.simulators.sweeps import FunctionSampler, Sampler
 from qbound.simulators.tabular import TableSampler
-from qbound.workflows.resuming import fingerprint, starting_point
+from qbound.workflows import resuming
+from qbound.workflows.asking import Asked
+from qbound.workflows.estimate_log import estimate_log
 
 MAX_SAMPLES_OF_MDP = 10**9
 MAX_SAMPLES_OF_SIMULATOR = 10**7
 MOST_STEPS = 10**15
+MOST_HISTORY_ROWS = 50_000_000  # over all replicates
+
+QUESTION = "policy", "baseline", "horizon", "terminal_reward", "criterion", "reward_range"
+SAMPLING = "steps", "precision", "until", "max_samples", "method", "seed", "resume", "checkpoints"
 
 Earlier = Estimate | str | Path
 Seeds = Iterable[SupportsIndex]
@@ -32,8 +43,18 @@ class Keywords(TypedDict, total=False):
 
     steps: int | None
     precision: float | None
+    until: Literal["settled"] | None
     max_samples: int | None
+    policy: Any
+    baseline: Any
+    gamma: float | None
+    horizon: int | None
+    terminal_reward: Any
+    criterion: Literal["discounted", "average"]
     method: AveragedQ | None
+    common_random_numbers: bool
+    checkpoints: Iterable[SupportsIndex] | None
+    reward_range: tuple[float, float] | None
     level: float
     simultaneous: bool
     executor: Any
@@ -41,7 +62,7 @@ class Keywords(TypedDict, total=False):
 
 @overload
 def estimate(  # type: ignore[overload-overlap]  # a str is one folder, though it is a Sequence
-    model: Model,
+    model: Model | Log,
     *,
     seed: int | None = None,
     resume: Earlier | None = None,
@@ -60,91 +81,256 @@ def estimate(
     **keywords: Unpack[Keywords],
 ) -> list[Estimate]: ...
 def estimate(
-    model: Model,
+    model: Model | Log,
     *,
     steps: int | None = None,
     precision: float | None = None,
+    until: Literal["settled"] | None = None,
     max_samples: int | None = None,
+    policy: Any = None,
+    baseline: Any = None,
+    gamma: float | None = None,
+    horizon: int | None = None,
+    terminal_reward: Any = None,
+    criterion: Literal["discounted", "average"] = "discounted",
     method: AveragedQ | None = None,
+    common_random_numbers: bool = False,
+    checkpoints: Iterable[SupportsIndex] | None = None,
+    reward_range: tuple[float, float] | None = None,
     level: float = 0.95,
     simultaneous: bool = False,
     seed: int | Seeds | None = None,
     resume: Earlier | Sequence[Earlier] | None = None,
     executor: Any = None,
 ) -> Estimate | list[Estimate]:
-    """Q*, V* and the greedy policy, by averaged Q-learning, as an `Estimate`.
+    """Q*, V* and the greedy policy with intervals, by averaged Q-learning; or a `policy`'s values.
 
-    Give `steps`, the number of sweeps over every pair, or `precision`: sample until no half-width
-    is larger, within `max_samples` (10⁹ for an MDP and 10⁷ for a Simulator). The intervals hold one
-    by one or, if `simultaneous`, all at once.
+    Give `steps`, the number of sweeps over every pair; or `precision`, to sample until no
+    half-width is larger; or `until="settled"`, to sample where it decides the policy, until each
+    action is the best or within `precision` of it. The last two stop at `max_samples` (10⁹ for an
+    MDP and 10⁷ for a Simulator). A log brings its own samples, and needs only `gamma`.
+
+    With a `baseline`, the result has the policy's paired `improvement`. `horizon`,
+    `terminal_reward` and `criterion` are as in `solve`. `common_random_numbers` gives all pairs of
+    a sweep the same ones. `checkpoints` are the sweeps that `history()` shows. `reward_range` lets
+    the intervals allow for outcomes that were never sampled. They hold one by one or, if
+    `simultaneous`, all at once.
 
     `seed` is 0 by default. A sequence of seeds gives a list of replicates, each equal to the single
     run with its seed. `resume` continues a result, its folder or a list of them, to `steps` in all,
     as if it had never stopped. `executor` runs a Simulator's samples, or the replicates.
-
     After Ctrl-C or an error, the exception's `partial_result` holds the finished sweeps.
+
+    Example:
+        machine = qbound.problems.machine_replacement()
+        best = qbound.estimate(machine, until="settled", precision=0.1)
+        qbound.estimate(machine, steps=1_000, policy=best, baseline=lambda wear: "keep").improvement
     """
-    model, level = check_model(model), check_number("level", level, 0, 1, "()")
-    sampler: Sampler = (
-        TableSampler.of(model) if isinstance(model, SparseMDP) else FunctionSampler(model)
+    keywords = dict(locals())
+    for name in ("seed", "checkpoints"):  # an iterator can be read only once
+        keywords[name] = (
+            list(keywords[name]) if resuming.is_several(keywords[name]) else keywords[name]
+        )
+    keywords["level"] = check_number("level", level, 0, 1, "()")
+    if isinstance(model, Log):
+        return _of_log(model, keywords)
+    earlier = [] if resume is None else resuming.earlier_results(resume)
+    call = _Call.of(
+        check_model(model), resuming.inherited(keywords, earlier) if earlier else keywords
     )
-    subject = Subject(model.pairs, model.start, fingerprint(model, sampler))
-    runs, method, several = starting_point(subject, method, seed, resume)
-    goal = _goal(model, steps, precision, max_samples, max(run.sweeps for run in runs))
-    _check_discount(model, method)
-    most = goal["steps"] or goal["max_samples"] // len(model.pairs)
-    miss = miss_rate(level, len(model.pairs), simultaneous)
-    job = Job(model.pairs, model.gamma, sampler, method, most, goal["precision"], miss)
-    settings = {"command": "estimate", "gamma": model.gamma, **goal, "method": asdict(method)}
-    settings |= {"level": level, "simultaneous": bool(simultaneous)}
-    sweeping = Sweeping(job, runs, as_executor(executor))
+    several = resuming.is_several(seed if resume is None else resume)
+    sweeping = Sweeping(call.job, call.replicates(earlier), as_executor(executor))
     try:
         sweeping.finish()
     except (Exception, KeyboardInterrupt) as error:
-        _attach(error, _results(sweeping, subject, settings), several)
+        _attach(error, call.partial_results(sweeping), several)
         raise
-    results = _results(sweeping, subject, settings)
+    results = [
+        call.result(one, sweeping.answers[i], True) for i, one in enumerate(sweeping.replicates)
+    ]
     return results if several else results[0]
 
 
-def _goal(model: Model, steps: Any, precision: Any, max_samples: Any, done: int) -> dict[str, Any]:
-    """`steps`, `precision` and `max_samples`, checked, and with the cap's default filled in."""
-    if (steps is None) == (precision is None):
-        raise InputError("Give either steps, a number of sweeps, or precision, a half-width.")
-    if steps is not None:
-        if max_samples is not None:
-            raise InputError("max_samples caps a run to a precision; with steps, leave it out.")
-        if (steps := check_whole("steps", steps, 1)) < done:
-            raise InputError(f"steps counts all sweeps, and {done:,} are done; give at least that.")
-        check_number("steps", steps, 1, MOST_STEPS)
-        return {"steps": steps, "precision": None, "max_samples": None}
-    if max_samples is None:
-        max_samples = (
-            MAX_SAMPLES_OF_MDP if isinstance(model, SparseMDP) else MAX_SAMPLES_OF_SIMULATOR
+def _of_log(log: Log, keywords: dict[str, Any]) -> Estimate:
+    for name in (*SAMPLING, "common_random_numbers"):
+        if keywords[name] is not None and keywords[name] is not False:
+            raise InputError(f"A log brings its own samples, so leave out {name}.")
+    asked = Asked(**{name: keywords[name] for name in QUESTION})
+    gamma, level, simultaneous = (keywords[name] for name in ("gamma", "level", "simultaneous"))
+    return estimate_log(log, asked, gamma, level, simultaneous, as_executor(keywords["executor"]))
+
+
+@dataclass(frozen=True, eq=False)
+class _Call:
+    """A call's checked keywords: where its replicates begin, and how they become results."""
+
+    job: Job
+    asked: Asked
+    seeds: list[int]
+    fingerprint: str
+
+    @classmethod
+    def of(cls, model: Model, keywords: dict[str, Any]) -> "_Call":
+        model = _discounted(model, 1 if keywords["criterion"] == "average" else keywords["gamma"])
+        asked = Asked(**{name: keywords[name] for name in QUESTION}).about(model)
+        goal, method = _goal(model, keywords), _checked_method(keywords["method"])
+        _check_together(model, asked, goal, method)
+        if not isinstance(common := keywords["common_random_numbers"], bool):
+            raise InputError(f"common_random_numbers is {common!r}; give True or False.")
+        known = isinstance(model, SparseMDP)
+        sampler = TableSampler.of(model, common) if known else sampler_of(model, common)  # type: ignore[arg-type]
+        seeds = resuming.seeds_of(0 if keywords["seed"] is None else keywords["seed"])
+        job = Job(sampler, method, goal, asked.portable())
+        return cls(job, asked, seeds, resuming.fingerprint(sampler))
+
+    def replicates(self, earlier: list[Estimate]) -> list[Replicate]:
+        goal, blank = self.job.goal, self.job.fresh(0)
+        replicates = resuming.continued(self.job, self.asked, earlier) or [
+            Replicate(blank.run._replace(seed=seed)) for seed in self.seeds
+        ]
+        rows = sum(self.asked.rows(len(one.run.last)) for one in replicates) * len(goal.checkpoints)
+        if rows > MOST_HISTORY_ROWS:
+            raise InputError(
+                f"The history would have {rows:,} rows, and the limit is {MOST_HISTORY_ROWS:,}. "
+                "Give fewer checkpoints or seeds."
+            )
+        for replicate in replicates:
+            _check_continues(replicate, goal)
+        return replicates
+
+    def result(self, replicate: Replicate, bands: Bands, finished: bool) -> Estimate:
+        job, run, model = self.job, replicate.run, self.job.sampler_of(replicate).model
+        given = {
+            name: getattr(self.asked, name) for name in resuming.QUESTION if self.asked.discovers
+        }
+        sampled = Sampled(
+            replicate.samples(),
+            int(replicate.visits().min()),
+            replace(replicate, sampler=None),
+            resuming.step_sample(job.method, run.sweeps),
+            given | {"step": job.method.step},
         )
-    return {
-        "steps": None,
-        "precision": check_number("precision", precision, 0, float("inf"), "()"),
-        "max_samples": check_whole("max_samples", max_samples, len(model.pairs)),
-    }
+        subject = Subject(
+            model.pairs,
+            model.start,
+            self.fingerprint,
+            self.asked.discovers,
+            isinstance(model, SparseMDP),
+        )
+        warnings = caveats(job, replicate, bands, finished)
+        return Estimate(warnings, self._settings(model, run.seed), subject, sampled, bands)
+
+    def partial_results(self, sweeping: Sweeping) -> list[Estimate]:
+        """A result for each replicate that has had a sweep, unless its question is at fault."""
+        results = []
+        for index, replicate in enumerate(sweeping.replicates):
+            with suppress(Exception):
+                if replicate.run.sweeps:
+                    answer = sweeping.answers.get(index) or self.job.look(replicate)[1]
+                    bands = answer or self.job.bands(replicate)
+                    results.append(self.result(replicate, bands, answer is not None))
+        return results
+
+    def _settings(self, model: Model, seed: int) -> dict[str, Any]:
+        """Those of the question and of the optional ways of sampling are there only if given."""
+        goal, method = self.job.goal, self.job.method
+        step = {} if method.step is None else {"step": "<function>"}
+        optional = {
+            "until": goal.settle and "settled",
+            "common_random_numbers": self.job.sampler.common,
+            "checkpoints": list(goal.checkpoints),
+        }
+        return {
+            "command": "estimate",
+            "gamma": None if self.asked.criterion == "average" else model.gamma,
+            **{name: getattr(goal, name) for name in ("steps", "precision", "max_samples")},
+            "method": {name: value for name, value in vars(method).items() if name != "step"}
+            | step,
+            "level": goal.level,
+            "simultaneous": goal.simultaneous,
+            "seed": seed,
+            **self.asked.settings(model.pairs.states),
+            **{name: value for name, value in optional.items() if value},
+        }
 
 
-def _check_discount(model: Model, method: AveragedQ) -> None:
+def _discounted(model: Model, gamma: Any) -> Model:
+    """The model with `gamma`, if there is one, in place of its own."""
+    if gamma is None:
+        return model
+    gamma = check_number("gamma", gamma, 0, 1)
+    if isinstance(model, SparseMDP):
+        return replace(model, gamma=gamma)
+    model = copy.copy(model)
+    model.gamma = gamma
+    return model
+
+
+def _goal(model: Model, keywords: dict[str, Any]) -> Goal:
+    """When to stop, checked, and with the cap's default filled in."""
+    steps, precision, until, cap = (keywords[name] for name in SAMPLING[:4])
+    if until not in (None, "settled"):
+        raise InputError(f"until is {until!r}; give 'settled', or leave it out.")
+    if (steps is None) == (precision is None and until is None):
+        raise InputError(
+            "Give either steps, a number of sweeps; or precision, a half-width; or until='settled'."
+        )
+    if steps is not None and cap is not None:
+        raise InputError("max_samples caps a run to a precision; with steps, leave it out.")
+    if steps is not None:
+        check_number("steps", steps := check_whole("steps", steps, 1), 1, MOST_STEPS)
+    elif cap is None:
+        cap = MAX_SAMPLES_OF_MDP if isinstance(model, SparseMDP) else MAX_SAMPLES_OF_SIMULATOR
+    marks = {check_whole("A checkpoint", mark, 1) for mark in listed(keywords["checkpoints"])}
+    return Goal(
+        steps,
+        None if precision is None else check_number("precision", precision, 0, float("inf"), "()"),
+        None if cap is None else check_whole("max_samples", cap, len(model.pairs)),
+        until is not None,
+        keywords["level"],
+        bool(keywords["simultaneous"]),
+        tuple(sorted(marks)),
+    )
+
+
+def _checked_method(method: Any) -> AveragedQ:
+    if method is not None and not isinstance(method, AveragedQ):
+        raise InputError(f"method is {method!r}; give qbound.AveragedQ(...), or leave it out.")
+    return method or AveragedQ()
+
+
+def _check_together(model: Model, asked: Asked, goal: Goal, method: AveragedQ) -> None:
+    """Refuse keywords that cannot be had at once."""
+    counting = [*asked.settings(model.pairs.states), *["until"] * goal.settle]
+    if counting and not method.correction:
+        raise InputError(
+            f"{counting[0]} needs the counted transitions; leave out correction=False."
+        )
+    if goal.settle and asked.is_given_policy:
+        raise InputError(
+            "until='settled' looks for the best policy; with policy, give a precision."
+        )
+    if goal.settle and goal.checkpoints:
+        raise InputError("checkpoints count even sweeps, which until='settled' does not make.")
     if model.gamma == 1 and (method.rescaled or not method.correction):
         raise InputError("correction=False and rescaled=True need a gamma below 1.")
-    if model.gamma == 1 and isinstance(model, SparseMDP):
-        optimise(model)  # refuses episodes that do not end
+    if model.gamma == 1 and isinstance(model, SparseMDP):  # refuses episodes that do not end
+        question = asked.question(model)
+        question.solved(model)
+        if question.baseline is not None:
+            question.criterion.follow(model, question.baseline)
 
 
-def _results(sweeping: Sweeping, subject: Subject, settings: dict[str, Any]) -> list[Estimate]:
-    """A result for each run that has had a sweep."""
-    job, results = sweeping.job, []
-    for index, run in enumerate(sweeping.runs):
-        if run.sweeps:
-            bands = sweeping.answers.get(index) or job.bands(run)
-            own = settings | {"seed": run.seed}
-            results.append(Estimate(caveats(job, run, bands), own, subject, run, bands))
-    return results
+def _check_continues(replicate: Replicate, goal: Goal) -> None:
+    done, noted = replicate.run.sweeps, {checkpoint.sweeps for checkpoint in replicate.history}
+    if replicate.wanted is not None and not goal.settle:
+        raise InputError("The run in resume has uneven samples; continue it with until='settled'.")
+    if goal.steps is not None and goal.steps < done:
+        raise InputError(f"steps counts all sweeps, and {done:,} are done; give at least that.")
+    if missed := [mark for mark in goal.checkpoints if mark < done and mark not in noted]:
+        raise InputError(
+            f"The checkpoint {missed[0]:,} has passed: {done:,} sweeps are done. Give later ones."
+        )
 
 
 def _attach(error: BaseException, results: list[Estimate], several: bool) -> None:

@@ -100,18 +100,16 @@ def _pair_policy(source: Any, model: Model, pairs: Pairs, horizon: int | None) -
     """A policy in any form over `pairs`, which are the model's or those of all its steps."""
     if isinstance(source, ProposedIn):
         raise InputError("column:NAME names a column of a log, and a model has none. Give a table.")
-    if _depends_on_step(source):
+    if depends_on_step(source):
         if horizon is None:
-            raise InputError(
-                "The policy depends on the step; value it by solve, and give its horizon."
-            )
+            raise InputError("The policy depends on the step; give its horizon too.")
         return _offered(_from_table(source, pairs), pairs)
     if callable(source) and not isinstance(source, Policy):
         given = _from_function(source, model)
     elif isinstance(source, np.ndarray | list):
         given = _from_array(without_dust(numbers("The policy", source)), model.pairs)
     else:
-        given = _from_table(_respelled(source), model.pairs)
+        given = _from_table(respelled(source), model.pairs)
     _offered(given, model.pairs)
     steps = horizon or 1
     return PairPolicy(
@@ -121,7 +119,8 @@ def _pair_policy(source: Any, model: Model, pairs: Pairs, horizon: int | None) -
     )
 
 
-def _depends_on_step(source: Any) -> bool:
+def depends_on_step(source: Any) -> bool:
+    """Whether a policy in any form has a column `step` beside its state."""
     if isinstance(source, Policy):
         names = source.encoder.names
         return "step" in names and (len(names) > 1 or not source.is_table)
@@ -153,11 +152,11 @@ def _from_table(source: Any, pairs: Pairs) -> PairPolicy:
     return given
 
 
-def _respelled(source: Any) -> Any:
+def respelled(source: Any) -> Any:
     """A dict gets its labels spelled as the model's tables do."""
     if isinstance(source, Mapping):
         return {
-            plain(state): _respelled(given) if isinstance(given, Mapping) else plain(given)
+            plain(state): respelled(given) if isinstance(given, Mapping) else plain(given)
             for state, given in source.items()
         }
     return source
@@ -169,7 +168,7 @@ def _from_function(function: Callable[[Any], Any], model: Model) -> PairPolicy:
     entries = [
         (state, action, chance)
         for state in np.flatnonzero(~_is_terminal(model)).tolist()
-        for action, chance in _answer(function, objects[state], pairs, state).items()
+        for action, chance in chances_from(function, objects[state]).items()
     ]
     states, actions, chances = zip(*entries, strict=True) if entries else ((), (), ())
     state, chance, size = np.array(states, np.int64), np.array(chances), len(pairs.states)
@@ -183,14 +182,12 @@ def _from_function(function: Callable[[Any], Any], model: Model) -> PairPolicy:
     )
 
 
-def _answer(
-    function: Callable[[Any], Any], state: Any, pairs: Pairs, code: int
-) -> dict[Any, float]:
+def chances_from(function: Callable[[Any], Any], state: Any) -> dict[Any, float]:
     """The chance of each action, from one action, a dict of chances, or None to abstain."""
     try:
         answer = function(state)
     except Exception as error:
-        error.add_note(f"Raised by the policy for the state {pairs.states.describe(code)}.")
+        error.add_note(f"Raised by the policy for the state '{shorten(str(plain(state)))}'.")
         raise
     if answer is None:
         return {}
@@ -199,7 +196,7 @@ def _answer(
     chances = without_dust(numbers("The policy's answer", list(answer.values())))
     if chances.ndim != 1 or not ((chances >= 0).all() and abs(chances.sum() - 1) <= SUM_TOLERANCE):
         raise InputError(
-            f"In state {pairs.states.describe(code)} the policy returned {shorten(repr(answer))}. "
+            f"In state '{shorten(str(plain(state)))}' the policy returned {shorten(repr(answer))}. "
             "Return one action, or a dict of actions and probabilities that sum to 1."
         )
     return dict(zip(answer, chances / chances.sum(), strict=True))

@@ -1,0 +1,178 @@
+"""The keywords of `estimate` that say what is valued, laid over the states that are known."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+
+from qbound.core.arrays import Floats
+from qbound.core.errors import Caveat, InputError, check_number
+from qbound.core.labels import Labels
+from qbound.core.mdp import SparseMDP
+from qbound.core.scalars import plain
+from qbound.core.text import listing, shorten
+from qbound.io.models.names import LARGEST_REWARD, find, listed, terminal_rewards
+from qbound.planning.horizon import check_horizon
+from qbound.qstar.criteria import Criterion, Discounted, FiniteHorizon, LongRunAverage
+from qbound.qstar.evidence import RewardRange, Support, Unseen
+from qbound.qstar.plug_in import Question
+from qbound.simulators.model import Model
+from qbound.simulators.simulator import Simulator
+from qbound.workflows.model_policy import complete_policy, lay_policy
+from qbound.workflows.solve import check_criterion
+
+
+@dataclass(frozen=True, eq=False)
+class Asked:
+    """The keywords as they were given. See `qstar.job.Asking`."""
+
+    policy: Any = None
+    baseline: Any = None
+    horizon: int | None = None
+    terminal_reward: Any = None
+    criterion: str = "discounted"
+    reward_range: tuple[float, float] | None = None
+
+    support: Support | None = None  # of a known model
+    discovers: bool = False
+    fixed: Question | None = None  # where no sample can change it
+
+    def about(self, model: Model) -> Self:
+        """The same, checked as far as can be before any sample."""
+        check_criterion(self.criterion, self.horizon, self.terminal_reward)
+        if self.baseline is not None and self.policy is None:
+            raise InputError(
+                "baseline is what policy is compared with; give policy too. For the gain of the "
+                "best policy, estimate that first, and give the result as policy."
+            )
+        asked = replace(
+            self,
+            horizon=None if self.horizon is None else check_horizon(self.horizon, model.pairs),
+            reward_range=_checked_range(self.reward_range),
+            support=Support(model) if isinstance(model, SparseMDP) else None,
+            discovers=isinstance(model, Simulator) and model._discovers,
+        )
+        if isinstance(model, SparseMDP):
+            return replace(asked, fixed=asked.question(model))
+        question, decided = asked.laid(model)
+        return replace(asked, fixed=question) if decided and not asked.discovers else asked
+
+    def portable(self) -> Self:
+        """Without the user's functions, where they have been asked all that they will be."""
+        if self.fixed is None:
+            return self
+        return replace(self, policy=None, baseline=None, terminal_reward=None)
+
+    @property
+    def is_given_policy(self) -> bool:
+        """See `Asking`."""
+        return self.policy is not None or (self.fixed is not None and self.fixed.policy is not None)
+
+    def rows(self, pairs: int) -> int:
+        """See `Asking`."""
+        return pairs * (self.horizon or 1)
+
+    def question(self, counted: SparseMDP) -> Question:
+        """See `Asking`. The baseline acts where the policy abstains."""
+        if self.fixed is not None:
+            return self.fixed
+        criterion, caveats = self._criterion(counted)
+        policy = self._complete(counted, self.policy, self.baseline)
+        return Question(criterion, policy, self._complete(counted, self.baseline, None), caveats)
+
+    def laid(self, model: Model) -> tuple[Question, bool]:
+        """The question wherever its policies may get to, and whether they decide in every state."""
+        if self.fixed is not None:
+            return self.fixed, True
+        policies = [
+            None if policy is None else lay_policy(model, policy, fallback, self.horizon)
+            for policy, fallback in ((self.policy, self.baseline), (self.baseline, None))
+        ]
+        policy, baseline = (None if laid is None else laid.probability for laid in policies)
+        decided = not any(laid.undecided.any() for laid in policies if laid is not None)
+        return Question(self._criterion(model)[0], policy, baseline), decided
+
+    def unseen(self, counted: SparseMDP, extremes: Floats, question: Question) -> Unseen | None:
+        """See `Asking`. An episode may end unseen, and an unfound state may pay for ever."""
+        if self.reward_range is None:
+            return self.support
+        low, high = self.checked_against(extremes.min(), extremes.max())
+        reach = question.criterion.reach(counted.gamma)
+        beyond = (low * reach, high * reach) if self.discovers and reach < np.inf else ()
+        return RewardRange(low, high, counted.gamma, (0.0, *beyond))
+
+    def checked_against(self, lowest: float, highest: float) -> tuple[float, float]:
+        """The range of the rewards, given the `lowest` and `highest` that were seen."""
+        low, high = self.reward_range or (lowest, highest)
+        dust = 1e-9 * max(abs(low), abs(high))
+        if lowest < low - dust or highest > high + dust:
+            seen = lowest if lowest < low - dust else highest
+            raise InputError(
+                f"A reward of {seen:g} lies outside reward_range, which is {low:g} to {high:g}. "
+                "Give a range that holds every reward."
+            )
+        return low, high
+
+    def settings(self, states: Labels) -> dict[str, Any]:
+        """Those that were given, as JSON values."""
+        named = {
+            "policy": _name_of(self.policy),
+            "baseline": _name_of(self.baseline),
+            "horizon": self.horizon,
+            "terminal_reward": self._named_terminal_rewards(states),
+            "criterion": None if self.criterion == "discounted" else self.criterion,
+            "reward_range": self.reward_range and list(self.reward_range),
+        }
+        return {name: value for name, value in named.items() if value is not None}
+
+    def _named_terminal_rewards(self, states: Labels) -> Any:
+        given = self.terminal_reward
+        if given is None or (self.discovers and callable(given)):
+            return _name_of(given)
+        if self.discovers and isinstance(given, Mapping):
+            return {str(plain(state)): float(paid) for state, paid in given.items()}
+        paid = terminal_rewards(states, given)
+        if self.discovers:
+            return float(paid[0])
+        return (
+            dict(zip(states.text.filter(paid != 0), paid[paid != 0].tolist(), strict=True)) or None
+        )
+
+    def _criterion(self, model: Model) -> tuple[Criterion, tuple[Caveat, ...]]:
+        if self.horizon is None:
+            return (LongRunAverage() if self.criterion == "average" else Discounted()), ()
+        states, given, strangers = model.pairs.states, self.terminal_reward, []
+        if self.discovers and isinstance(given, Mapping):
+            known = dict(zip(given, find(states, given) >= 0, strict=True))
+            strangers = [f"'{shorten(str(plain(state)))}'" for state in given if not known[state]]
+            given = {state: paid for state, paid in given.items() if known[state]} or None
+        steps = check_horizon(self.horizon, model.pairs)
+        message = f"terminal_reward is never paid in {listing(strangers)}, which no sample reached."
+        caveats = (Caveat("unpaid-terminal-reward", message),) if strangers else ()
+        return FiniteHorizon(steps, terminal_rewards(states, given)), caveats
+
+    def _complete(self, mdp: SparseMDP, policy: Any, fallback: Any) -> Floats | None:
+        try:
+            return None if policy is None else complete_policy(mdp, policy, fallback, self.horizon)
+        except InputError as error:
+            raise InputError(str(error).replace("as fallback", "as baseline")) from None
+
+
+def _checked_range(given: Any) -> tuple[float, float] | None:
+    if given is None:
+        return None
+    if len(ends := listed(given)) != 2:
+        raise InputError(
+            f"reward_range is {shorten(repr(given))}; give the lowest and the highest."
+        )
+    low = check_number("The low end of reward_range", ends[0], -LARGEST_REWARD, LARGEST_REWARD)
+    return low, check_number("The high end of reward_range", ends[1], low, LARGEST_REWARD)
+
+
+def _name_of(given: Any) -> str | None:
+    """A path as it is, and an object in angle brackets, since no command can give it."""
+    if given is None or isinstance(given, str | PathLike):
+        return None if given is None else str(given)
+    return "<function>" if hasattr(given, "__name__") else f"<{type(given).__name__}>"

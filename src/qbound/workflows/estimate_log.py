@@ -1,0 +1,73 @@
+"""`estimate` on a log: the values of the model that its rows make."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from qbound.core.arrays import Ints
+from qbound.core.errors import InputError, check_number
+from qbound.core.hashing import GOLDEN, mixed
+from qbound.core.log import Chunk, Log
+from qbound.evaluation.counting import count
+from qbound.qstar.bands import miss_rate
+from qbound.qstar.logged import logged_bands
+from qbound.results.estimate import Estimate, Sampled, Subject
+from qbound.splits.split import TRAINING, Split, Unit
+from qbound.workflows.asking import Asked
+
+
+@dataclass(frozen=True)
+class _Rows(Split):
+    """Holds out none of the rows, or about half of them by a hash of their numbers."""
+
+    halved: bool
+    unit: Unit = "block"
+    units: int = 1
+
+    @property
+    def size(self) -> int:
+        return 1
+
+    def runs(self, chunk: Chunk) -> tuple[Ints, Ints]:
+        rows = len(chunk.pair)
+        if not self.halved:
+            return np.array([0, rows]), np.array([TRAINING])
+        number = np.arange(chunk.first_row, chunk.first_row + rows, dtype=np.uint64)
+        return np.arange(rows + 1), np.where(mixed(number * GOLDEN) >> np.uint64(63), 0, TRAINING)
+
+
+def estimate_log(
+    log: Log, asked: Asked, gamma: Any, level: float, simultaneous: bool, executor: Executor | None
+) -> Estimate:
+    """The best policy among the pairs that the log has, or a given one, with intervals."""
+    if log.source.settings.get("features"):
+        raise InputError(
+            "estimate counts the rows of each state, and this log has features. Use fit, or read "
+            "the log with state and bins."
+        )
+    average = asked.criterion == "average"
+    if gamma is None and not average:
+        raise InputError("A log has no discount of its own; give gamma.")
+    gamma = 1.0 if average else check_number("gamma", gamma, 0, 1)
+    rows = log.source.rows(executor)
+    whole, halves = (count(rows, _Rows(halved), gamma, executor) for halved in (False, True))
+    counts, mdp = whole.training, whole.training.model
+    asked = replace(asked.about(mdp), support=None)
+    miss = miss_rate(level, asked.rows(len(mdp.pairs)), simultaneous)
+    span = asked.checked_against(*rows.reward_range)
+    bands = logged_bands(
+        counts, (halves.training, halves.held_out), asked.question(mdp), miss, span
+    )
+    settings = {
+        "command": "estimate",
+        "gamma": None if average else gamma,
+        "level": level,
+        "simultaneous": bool(simultaneous),
+        **asked.settings(mdp.pairs.states),
+        "log": dict(log.source.settings),
+    }
+    subject = Subject(mdp.pairs, mdp.start, "", encoder=rows.encoder)
+    sampled = Sampled(rows.rows, int(counts.visits.min()))
+    return Estimate(rows.warnings + bands.caveats, settings, subject, sampled, bands)
