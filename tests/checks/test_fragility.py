@@ -28,15 +28,14 @@ def test_dropping_out_more_after_one_action_is_named(extra, warned):
     assert ("cut off more often" in found.get("uneven-dropout", "")) == warned
 
 
-@pytest.mark.parametrize(("tried", "warned"), [(50, True), (5_000, False)])
-def test_a_gain_that_an_unseen_fall_would_undo_is_named(tried, warned):
-    steps = [("well", "usual", 0, "well", True)] * 1_000 + [
-        ("well", "bold", 1, "well", True)
-    ] * tried
+@pytest.mark.parametrize(("tried", "verdict"), [(50, "inconclusive"), (5_000, "improves")])
+def test_a_gain_that_an_unseen_fall_would_undo_is_withheld_and_named(tried, verdict):
+    steps = [("well", "usual", 0, "well", True)] * 1_000
+    steps += [("well", "bold", 1, "well", True)] * tried
     steps += [("ill", "usual", -100, "ill", True)] * 200
     names = ["state", "action", "reward", "next_state", "terminated"]
     log = qbound.read_log(pl.DataFrame(steps, names, orient="row"))
     result = qbound.evaluate({"well": "bold"}, log, gamma=0.9, start={"well": 1})
-    assert result.verdict == "improves"
+    assert result.verdict == verdict
     message = warnings(result).get("unseen-transition", "")
-    assert ("action 'bold' does not lead to 'ill'" in message) == warned
+    assert ("action 'bold' does not lead to 'ill'" in message) == (verdict == "inconclusive")

@@ -27,8 +27,10 @@ def held_out(frame, seed=0, holdout=0.5):
     return {int(r) for c in rows.chunks() for r in c.reward[~split.training(c)]}
 
 
+@pytest.mark.parametrize("kernel_rows", [1 << 20, 1])
 @pytest.mark.parametrize("chunk_rows", [1 << 20, 37])
-def test_counts_match_a_group_by(monkeypatch, chunk_rows):
+def test_counts_match_a_group_by(monkeypatch, chunk_rows, kernel_rows):
+    monkeypatch.setattr("qbound.evaluation.counting.KERNEL_ROWS", kernel_rows)
     monkeypatch.setattr(chunks, "CHUNK_ROWS", chunk_rows)
     frame = ROWS.with_columns(pl.col("reward") + 1e6)
     rows = coded(frame)

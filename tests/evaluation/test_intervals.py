@@ -1,5 +1,7 @@
 """Held-out intervals against closed forms, a numerical derivative, and the truth."""
 
+import pickle
+from qbound.evaluation.plug_in.estimator import PlugIn
 import math
 
 import numpy as np
@@ -8,9 +10,7 @@ import pytest
 from scipy import stats
 
 import qbound
-from qbound.evaluation.plug_in import bias
-from qbound.evaluation.plug_in.comparison import Comparison
-from qbound.evaluation.plug_in.contrast import Contrast
+from qbound.evaluation.plug_in.comparison import Comparison, Contrast
 from qbound.evaluation.plug_in.influence import Influence, group_sums
 from qbound.evaluation.scores import with_one_more_row
 from qbound.splits.at_random import AtRandom
@@ -77,7 +77,7 @@ def test_an_outcome_that_never_came_gets_the_rule_of_three():
 
 
 def test_the_bias_is_that_of_the_textbook_jackknife(monkeypatch):
-    monkeypatch.setattr(bias, "FADE", 1 - 1e-9)
+    monkeypatch.setattr("qbound.evaluation.plug_in.comparison.FADE", 1 - 1e-9)
     frame = ordinary(None, 0.95).rows(0, 1_600, 200).drop("next_state")
     log, policy = qbound.read_log(frame), {state: state % 3 for state in range(8)}
     rows, result = log.source.rows(), qbound.evaluate(policy, log, gamma=0.95)
@@ -132,3 +132,15 @@ def test_an_action_that_one_cluster_alone_takes_proves_nothing():
     columns = {"state": 0, "action": cluster == 0, "cluster": cluster, "episode": np.arange(3_000)}
     frame = pl.DataFrame({**columns, "reward": rng.normal(cluster == 0)})
     assert qbound.evaluate({0: True}, qbound.read_log(frame), gamma=0).verdict == "inconclusive"
+
+
+def test_the_rows_influences_add_up_to_their_groups():
+    frame = ordinary(None, 0.95, 0.1).rows(0, 1_500, 20).drop("next_state")
+    log = qbound.read_log(frame)
+    rows, policy = log.source.rows(), qbound.evaluate({0: 1, 3: 2}, log, gamma=0.95).policy
+    split = AtRandom(1, 0).split(rows)
+    trial = Arguments.checked(0.95, 0.95, None, None, None).trial(rows, split, None)
+    found, (chunk,) = PlugIn().evaluate(trial, policy, None), rows.chunks()
+    bounds, group = split.runs(chunk)
+    each = pickle.loads(pickle.dumps(found.row_influence))(chunk)
+    assert np.add.reduceat(each, bounds[:-1]) == pytest.approx(found.gain.influence[group])

@@ -8,6 +8,7 @@ import numpy as np
 from qbound.checks.check import Check, Evidence
 from qbound.core.text import plural
 from qbound.evaluation.estimator import Assumption
+from qbound.evaluation.scores import UNSEEN_JUMP, margins
 
 NOTABLE_BIAS = 0.2  # of the interval's width
 
@@ -24,11 +25,15 @@ def _biased_estimate(evidence: Evidence) -> Iterator[str]:
 
 
 def _unseen_transition(evidence: Evidence) -> Iterator[str]:
-    """Whether one pair could undo the gain, by a move that is too rare for its rows to exclude."""
+    """Whether a move that is too rare for the rows to exclude withholds the verdict, or could."""
     comparison, gain = evidence.comparison, evidence.gain
-    if gain.lower <= 0 <= gain.upper:
+    counts, side = comparison.counts, -1 if gain.estimate > 0 else 1
+    assert evidence.evaluation is not None
+    scores = evidence.evaluation.gain
+    parts = margins(scores, scores.ends[side > 0], gain.level)
+    if sum(parts.values()) - parts.get(UNSEEN_JUMP, 0) >= abs(gain.estimate):
         return
-    counts, side = comparison.counts, -np.sign(gain.estimate)
+    stands = not gain.lower <= 0 <= gain.upper
     chance = np.minimum(-math.log(1 - gain.level) / counts.evidence, 1)  # the rule of three
     seen = np.flatnonzero(counts.state_visits > 0)
     threats = []
@@ -39,13 +44,14 @@ def _unseen_transition(evidence: Evidence) -> Iterator[str]:
         shift = side * sign * jump * share * chance
         threats.append((shift.max(), int(shift.argmax()), int(state)))
     shift, pair, state = max(threats)
-    if shift >= abs(gain.estimate):
+    if shift >= abs(gain.estimate) or not stands:
+        effect = "that would undo the verdict" if stands else "such moves withhold a verdict"
         yield (
-            f"The verdict takes it that {counts.pairs.describe(pair)} does not lead to "
+            f"The difference rests on this: {counts.pairs.describe(pair)} does not lead to "
             f"{counts.pairs.states.describe(state)} more often than in its "
-            f"{plural(int(counts.visits[pair]), 'tested row')}. An extra chance of "
-            f"{float(f'{100 * chance[pair]:.2g}'):g}%, which the log cannot exclude, would undo "
-            "the difference. If that move is possible, log more of this decision first."
+            f"{plural(int(counts.visits[pair]), 'tested row')}. The log cannot exclude an extra "
+            f"chance of {float(f'{100 * chance[pair]:.2g}'):g}%, and {effect}. If that move is "
+            "possible, log more of this decision first."
         )
 
 

@@ -2,21 +2,24 @@
 
 from collections.abc import Iterable
 from concurrent.futures import Executor
-from functools import partial
+from dataclasses import replace
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from qbound.core.arrays import Floats, Ints, max_by, sum_by
+from qbound.core.arrays import Floats, Ints, Mask, max_by, ratio, sum_by
 from qbound.core.compiled import kernel
 from qbound.core.counts import Counts
-from qbound.core.log import EncodedLog, Part
-from qbound.core.pairs import CENSORED
+from qbound.core.log import Chunk, EncodedLog, Part
+from qbound.core.pairs import CENSORED, Pairs
 from qbound.core.parallel import run_each
 from qbound.core.progress import tracked
 from qbound.splits.split import TRAINING, Split
 
 FOLDS = 8  # into which the held-out groups are dealt
+BANDS, BANDS_A_SPREAD = 24, 5  # of a pair's rewards, and how many span a standard deviation
+KERNEL_ROWS = 1 << 15  # fewer are counted by sorting, which is quicker than compiling
 
 _FIRST, _LOWEST, _HIGHEST, _ROWS, _GAPS, _SQUARES = range(6)  # the kernel's columns
 
@@ -60,15 +63,32 @@ def count(
         if sum(len(each.key) for each in tallies[1:]) >= len(tallies[0].key):
             tallies = [_merge(tallies)]  # only once they have doubled, to keep the time linear
 
-    def counts(tally: _RewardSums, firsts: Floats) -> Counts:
-        pair, successor = np.divmod(tally.key, width)
-        rewards = tally.mean, tally.squares / tally.rows, np.array([tally.lowest, tally.highest])
-        return Counts(pairs, gamma, pair, successor + CENSORED, tally.rows, *rewards, firsts)
-
     lots = _by_lot(_merge(tallies), len(pairs) * width)
-    training, *folds = map(counts, lots, firsts)
-    held_out = counts(_merge(lots[1:]), firsts[1:].sum(axis=0))
+    training, *folds = map(partial(_counts, pairs, gamma), lots, firsts)
+    held_out = _counts(pairs, gamma, _merge(lots[1:]), firsts[1:].sum(axis=0))
     return SplitCounts(training, held_out, [fold for fold in folds if len(fold.rows)])
+
+
+def count_in_bands(
+    log: EncodedLog, split: Split, held_out: Counts, wanted: Mask, executor: Executor | None
+) -> Counts:
+    """The held-out counts, with an entry for each narrow band of the `wanted` pairs' rewards.
+
+    Together the bands show how the rewards are distributed. They make no `model`.
+    """
+    mean, pairs = held_out.model.mean_reward, log.pairs
+    squares = (held_out.reward - mean[held_out.pair]) ** 2 + held_out.reward_variance
+    scale = wanted * BANDS_A_SPREAD * np.sqrt(ratio(held_out.visits, held_out.total(squares)))
+    work = partial(_band_part, split, mean, scale, len(pairs.states) - CENSORED)
+    tally = reduce(lambda *both: _merge(both), run_each(work, log.parts, executor))
+    banded = _counts(pairs, held_out.gamma, tally, held_out.firsts)
+    return replace(banded, pair=banded.pair // BANDS)
+
+
+def _counts(pairs: Pairs, gamma: float, tally: _RewardSums, firsts: Floats) -> Counts:
+    pair, successor = np.divmod(tally.key, len(pairs.states) - CENSORED)
+    rewards = tally.mean, tally.squares / tally.rows, np.array([tally.lowest, tally.highest])
+    return Counts(pairs, gamma, pair, successor + CENSORED, tally.rows, *rewards, firsts)
 
 
 def _by_lot(tally: _RewardSums, keys: int) -> list[_RewardSums]:
@@ -85,11 +105,32 @@ def _count_part(
     chunk = part()
     bounds, group = split.runs(chunk)
     lot = _lot(group)
-    order = np.argsort(lot.astype(np.int8), kind="stable")  # one lot's sums stay in the cache
-    runs = np.stack([bounds[:-1], bounds[1:], lot * pairs]).take(order, axis=1)
-    tally = _RewardSums(*_tally(chunk.pair, chunk.reward, chunk.successor, runs, width))
+    tally = _tally(chunk, bounds, lot, pairs, width)
     opening, opened = split.openings(chunk)
     return tally, np.unique(opening + _lot(opened) * pairs, return_counts=True)
+
+
+def _band_part(split: Split, mean: Floats, scale: Floats, width: int, part: Part) -> _RewardSums:
+    chunk = part()
+    held = ~split.training(chunk)
+    pair, reward = chunk.pair[held], chunk.reward[held]
+    band = ((reward - mean[pair]) * scale[pair] + BANDS / 2).clip(0, BANDS - 1).astype(np.int32)
+    chunk = replace(chunk, pair=pair * BANDS + band, reward=reward, successor=chunk.successor[held])
+    return _merge([_tally(chunk, np.array([0, len(pair)]), np.zeros(1, np.int64), 0, width)])
+
+
+def _tally(chunk: Chunk, bounds: Ints, lot: Ints, pairs: int, width: int) -> _RewardSums:
+    """The rewards by lot, pair and successor. Each run of rows between `bounds` has its lot."""
+    reward, offset = chunk.reward, lot * pairs
+    if len(reward) < KERNEL_ROWS:
+        key = (np.repeat(offset, np.diff(bounds)) + chunk.pair) * width + chunk.successor - CENSORED
+        return _merge([_RewardSums(key, np.ones(len(key)), reward, 0 * reward, reward, reward)])
+    order = np.argsort(lot.astype(np.int8), kind="stable")  # one lot's sums stay in the cache
+    runs = np.stack([bounds[:-1], bounds[1:], offset]).take(order, axis=1)
+    keys, sums, entries = _hashed_sums(chunk.pair, reward, chunk.successor, runs, width)
+    first, lowest, highest, rows, gaps, squares = sums[entries].T
+    squares = np.maximum(squares - gaps**2 / rows, 0)
+    return _RewardSums(keys[entries], rows, first + gaps / rows, squares, lowest, highest)
 
 
 def _lot(group: Ints) -> Ints:
@@ -97,9 +138,9 @@ def _lot(group: Ints) -> Ints:
 
 
 @kernel
-def _tally(
+def _hashed_sums(
     pair: Ints, reward: Floats, successor: Ints, runs: Ints, width: int
-) -> tuple[Ints, Floats, Floats, Floats, Floats, Floats]:
+) -> tuple[Ints, Floats, Ints]:
     """Sums in an open-addressed table. They are taken about each key's first reward, which keeps
     a small variance exact beside a large mean."""
     first, stop, offset = runs[0], runs[1], runs[2]
@@ -130,11 +171,7 @@ def _tally(
             sums[entry, _GAPS] += gap
             sums[entry, _SQUARES] += gap * gap
     # Direct slots are in the order of their keys, which spares the merge most of its sorting.
-    entries = slots[slots > 0] if direct else np.arange(1, used + 1, dtype=np.int32)
-    found = sums[entries].T.copy()
-    shift = found[_GAPS] / found[_ROWS]
-    mean, squares = found[_FIRST] + shift, np.maximum(found[_SQUARES] - found[_GAPS] * shift, 0)
-    return keys[entries], found[_ROWS], mean, squares, found[_LOWEST], found[_HIGHEST]
+    return keys, sums, slots[slots > 0] if direct else np.arange(1, used + 1, dtype=np.int32)
 
 
 def _merge(tallies: Iterable[_RewardSums]) -> _RewardSums:

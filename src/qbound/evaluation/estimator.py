@@ -59,7 +59,7 @@ class Evaluation:
     unsupported: float = 0.0  # the chance that the policy's way leaves the rows behind
     data_needed: pl.DataFrame | None = None  # as `Result.data_needed` gives it
     over_constant: Scores | None = None  # the gain over `Trial.constant`
-    confounded: Callable[[float], Scores] | None = None  # the gain at any Λ, if one can be hidden
+    confounded: Callable[[float], Scores] | None = None  # the gain, for its lower end at any Λ
     row_influence: Callable[[Chunk], Floats] | None = None  # on the gain; it is picklable
     exhibits: Mapping[str, pl.DataFrame] = field(default_factory=dict)  # tables for the report
     waived: frozenset[Assumption] = frozenset()  # those of the estimator's that it did not need

@@ -11,6 +11,7 @@ shows, and `margins` names what each of those allowances adds.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +23,14 @@ from qbound.core.interval import Interval
 Range = tuple[float, float]
 
 SIDES = (-1, 1)  # the lower end, and the upper
-UNSUPPORTED = "no rows"  # the part of a margin that more rows of the same kind do not shrink
-POWER = 0.8
 HEADROOM = 1.43  # (1.96 + 0.84) / 1.96: a gain of this many margins is proven four times in five
+POWER = 0.8
+TAIL_ROWS = 25  # the most that tell the shape of a tail
+LONGEST_TAIL = 0.8  # as an extreme value index; at 1 there would be no mean
+
+UNSUPPORTED = "no rows"  # the part of a margin that more rows of the same kind do not shrink
+CONFOUNDING = "hidden confounding"  # likewise
+LONG_TAIL, UNSEEN_JUMP = "long tail", "unseen jump"
 
 
 class ModelVariance(NamedTuple):
@@ -43,6 +49,7 @@ class End:
     model: ModelVariance = field(default_factory=ModelVariance)
     rare_row: float = 0.0  # the furthest that one more row could move the estimate this way
     shifts: Mapping[str, float] = field(default_factory=dict)  # by name; each moves the end out
+    unseen_rows: Mapping[str, float] = field(default_factory=dict)  # as `rare_row`, by kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +61,7 @@ class Scores:
     groups: float | None = None  # their effective number, where some weigh much more than others
     ends: tuple[End, End] = (End(), End())
     limits: Range = (-math.inf, math.inf)  # no value at all lies outside these
+    shared: float = 0.0  # the variance that comes of what a group's rows share: `shared_variance`
 
 
 def interval(scores: Scores, level: float) -> Interval:
@@ -70,22 +78,22 @@ def margins(scores: Scores, end: End, level: float) -> dict[str, float]:
         J + √(z² (v_rows + v_thin) + t² v_groups + ((L − 1) J)²) + Σ shifts,
 
     where v_groups is the groups' variance beyond the model's, and J and L are those of
-    `with_one_more_row`. The parts under the root are added in the order of their names.
+    `with_one_more_row`. Each part is what it adds to those before it: "few clusters" brings in the
+    groups' effective number and shared variance, and each kind of unseen row may raise J.
     """
-    influence = scores.influence if end.influence is None else end.influence
+    influence, model = scores.influence if end.influence is None else end.influence, end.model
+    squares, rows = float(influence @ influence), normal_margin(model.rows, level)
     groups = len(influence) if scores.groups is None else scores.groups
-    between = group_margin(float(influence @ influence), end.model, groups, level)
-    if between == math.inf:
-        return {"chance": math.inf, **end.shifts}
-    chance = math.hypot(normal_margin(end.model.rows, level), between)
-    thin = math.hypot(chance, normal_margin(end.model.thin, level))
-    rare = with_one_more_row(thin, end.rare_row, level)
-    return {
-        "chance": chance,
-        "thin pairs": thin - chance,
-        "rare outcome": rare - thin,
-        **end.shifts,
-    }
+    chance = math.hypot(rows, group_margin(squares, model, len(influence), level))
+    few = max(chance, math.hypot(rows, group_margin(squares, model, groups, level, scores.shared)))
+    thin = math.hypot(few, normal_margin(model.thin, level))
+    totals = {"chance": chance, "few clusters": few, "thin pairs": thin}
+    moves = {"rare outcome": end.rare_row, **end.unseen_rows}
+    for name, move in zip(moves, accumulate(moves.values(), max), strict=True):
+        totals[name] = with_one_more_row(thin, move, level)
+    steps = pairwise([0.0, *totals.values()])
+    added = (0.0 if after == before else after - before for before, after in steps)
+    return {**dict(zip(totals, added, strict=True)), **end.shifts}
 
 
 def normal_margin(variance: float, level: float) -> float:
@@ -93,15 +101,18 @@ def normal_margin(variance: float, level: float) -> float:
     return float(ndtri((1 + level) / 2) * math.sqrt(variance))
 
 
-def group_margin(squares: float, model: ModelVariance, groups: float, level: float) -> float:
+def group_margin(
+    squares: float, model: ModelVariance, groups: float, level: float, shared: float = 0.0
+) -> float:
     """t(G − 1) · √v_groups, for the variance that only the groups can measure.
 
-    That is the start's, or what the groups' sum of `squares` holds beyond the model's rows.
+    That is the start's, the `shared` one, or what the groups' sum of `squares` holds beyond the
+    model's rows, whichever is most.
     """
     if groups < 1.1:
         return math.inf
     inflation = groups / (groups - 1)
-    variance = max(squares * inflation - model.rows, model.start * inflation)
+    variance = max(squares * inflation - model.rows, model.start * inflation, shared)
     return float(stdtrit(groups - 1, (1 + level) / 2) * math.sqrt(variance))
 
 
@@ -120,19 +131,53 @@ def effective_groups(mass: Floats) -> float:
     return float(mass.sum() ** 2 / (mass @ mass)) if mass.any() else len(mass)
 
 
+def shared_variance(weight: Floats, residual: Floats, rows: Floats, noise: float) -> float:
+    """τ² Σ W_g²: the variance that a random level for each group gives an estimate.
+
+    The arguments are sums by group: W_g, of the rows' weights in the estimate; E_g, of their
+    residuals; and n_g. `noise` is the sum of every row's squared residual. By moments,
+
+        τ² = (Σ E_g² − noise) / Σ n_g (n_g − 1).
+
+    Where an action rests on three groups, their own scatter may well be small by luck. τ² is
+    learned from all the groups, whatever they did.
+    """
+    together = float(rows @ (rows - 1))
+    return together and max(float(residual @ residual) - noise, 0) / together * float(
+        weight @ weight
+    )
+
+
+def beyond_largest(misses: Floats, rows: float) -> float:
+    """The mean size of a miss that is larger than any seen: the largest / (1 − ξ).
+
+    `misses` are how far rows lay to one side of their mean, and the largest `TAIL_ROWS` of them
+    are enough. That mean is exact for a Pareto tail of index ξ. ξ is Hill's (1975) estimate from
+    the top k = √rows, plus half of its standard error ξ / √k, because a sample that flatters the
+    mean understates the tail too. Where the top four are alike, the tail is taken to end there.
+    """
+    top = -np.sort(-misses[misses > 0])[: min(math.isqrt(int(rows)) + 1, TAIL_ROWS)]
+    if len(top) < 4:
+        return float(top.max(initial=0))
+    hill, tip = (float(np.log(each[:-1] / each[-1]).mean()) for each in (top, top[:4]))
+    index = min(hill * (1 + 0.5 / math.sqrt(len(top) - 1)), 4 * tip, LONGEST_TAIL)
+    return float(top[0]) / (1 - index)
+
+
 def detectable_gain(scores: Scores, level: float) -> float:
-    """The smallest gain that scores with this scatter would prove four times in five."""
-    parts = margins(scores, scores.ends[0], level)
-    return sum(parts.values()) + parts["chance"] * float(ndtri(POWER) / ndtri((1 + level) / 2))
+    """The true gain that is proven four times in five: the margin plus 0.84 standard errors."""
+    error = math.sqrt(max(float(scores.influence @ scores.influence), scores.ends[0].model.rows))
+    return sum(margins(scores, scores.ends[0], level).values()) + float(ndtri(POWER)) * error
 
 
 def growth_needed(scores: Scores, gain: Interval) -> float | None:
     """By what factor the log must grow for the gain's sign to show, if the gain stays as estimated.
 
-    None where the worst case of what has no rows would hide it at any size.
+    None where the worst case of what has no rows, or of confounding, would hide it at any size.
     """
     side = -1 if gain.estimate > 0 else 1
-    nearest = scores.estimate + side * scores.ends[side > 0].shifts.get(UNSUPPORTED, 0)
+    shifts = scores.ends[side > 0].shifts
+    nearest = scores.estimate + side * (shifts.get(UNSUPPORTED, 0) + shifts.get(CONFOUNDING, 0))
     margin = abs(nearest - (gain.lower if side < 0 else gain.upper))
     if -side * nearest <= 1e-6 * margin or not 0 < margin < math.inf:
         return None

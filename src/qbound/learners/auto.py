@@ -18,7 +18,7 @@ from qbound.core.arrays import Floats
 from qbound.evaluation.plug_in.noise import Noise
 from qbound.evaluation.plug_in.value import action_values, or_behaviour
 from qbound.learners.forecast import Forecaster, PowerForecast
-from qbound.learners.iteration import Improvement, greedy, iterate
+from qbound.learners.iteration import Improvement, greedy, iterate, robust_greedy
 from qbound.learners.shrinkage import Shrinkage
 from qbound.learners.task import Learned, Task, standard_errors
 
@@ -67,10 +67,13 @@ class _Belief:
         task, pairs = self.task, self.task.counts.pairs
         scores = self.shrinkage.apply(q)
         net = scores - self.penalty
-        chosen = greedy(task, net if cost is None else net - cost)
-        if cost is not None:
-            worth = pairs.total(chosen * (net - cost) - task.shares * net) >= 0
-            chosen *= (worth | (pairs.total(~task.allowed) > 0))[pairs.state]
+        if cost is None:
+            chosen = robust_greedy(task, net)
+        else:
+            paid = net - cost - task.confounding_cost
+            chosen = greedy(task, paid)
+            worth = pairs.total(chosen * paid - task.shares * net) >= 0
+            chosen *= (worth | ~task.may_abstain)[pairs.state]
         taken = or_behaviour(task.counts, chosen)
         mix = self.shrinkage.mix(taken)
         return Improvement(chosen, scores, mix, pairs.total(taken * scores - mix * q))

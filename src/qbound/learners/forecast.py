@@ -24,9 +24,7 @@ class PowerForecast:
     """The outlook for one policy."""
 
     occupancy: Floats
-    expected_lower_bound: (
-        float  # the expected lower end of the gain, counted as 0 where it is below
-    )
+    expected_lower_bound: float  # of the gain, counted as 0 where it is below
     price: float  # how much margin one more unit of variance would add
     move: float  # the furthest that one more row could lower the gain
 
@@ -48,7 +46,9 @@ class Forecaster:
         """How far one more row of each pair could lower the gain, were the pair chosen."""
         state = self.task.counts.pairs.state
         extra = occupancy[state] - self._behaviour_occupancy[state] * self._share
-        move: Floats = extra / (self.tested + 1) * self.noise.surprise[0]
+        move: Floats = (
+            extra / (self.tested + 1) * np.maximum(self.noise.surprise, self.noise.jump)[0]
+        )
         return move
 
     def forecast(self, learned: Learned) -> PowerForecast:
@@ -58,6 +58,7 @@ class Forecaster:
         occupancy = Chain(counts, taken).occupancy(task.estimand.start_weights(counts))
         decided = counts.pairs.total(learned.probability) > 0
         lead = (learned.probability - task.shares) * decided[state] * learned.q
+        lead -= learned.probability * task.confounding_cost
         gain = float(self._behaviour_occupancy[state] @ lead)
         share = self._share
         chance = np.where(decided[state], learned.probability, share)
@@ -67,7 +68,8 @@ class Forecaster:
         variance, level = float(self.tested @ (weight**2 * self._variance)), task.estimand.level
         if variance == 0:
             return PowerForecast(occupancy, max(gain, 0.0), 0.0, 0.0)
-        move = self.noise.heaviest_row(-weight * self.tested / (self.tested + 1))
+        noise, falling = self.noise, -weight * self.tested / (self.tested + 1)
+        move = max(noise.heaviest_row(falling), noise.heaviest_action(falling, noise.jump))
         margin = with_one_more_row(normal_margin(variance, level), move, level)
         expected_lower_bound = _positive_part(gain - margin, math.sqrt(variance))
         return PowerForecast(occupancy, expected_lower_bound, margin / (2 * variance), move)

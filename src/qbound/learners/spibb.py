@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 from qbound.core.arrays import Floats, ratio
-from qbound.learners.iteration import Improvement, iterate
+from qbound.learners.iteration import Improvement, if_robust, iterate
 from qbound.learners.task import Learned, Task
 
 WELL_TRIED = 10  # rows; the paper's N∧
@@ -31,7 +31,8 @@ class SPIBB:
         movable = pairs.total(share * free)[pairs.state]
 
         def improve(_: Floats, q: Floats) -> Improvement:
-            policy = np.where(free, movable * pairs.best(np.where(free, q, -np.inf)), share)
+            best = pairs.best(np.where(free, q - task.confounding_cost, -np.inf))
+            policy = if_robust(task, np.where(free, movable * best, share), q)
             return Improvement(policy, q, policy)
 
         return iterate(task, improve, task.behaviour_values)[0]

@@ -12,6 +12,7 @@ from qbound.core.counts import Counts
 from qbound.core.errors import Caveat
 from qbound.evaluation.estimand import Estimand
 from qbound.evaluation.plug_in.noise import Noise
+from qbound.evaluation.plug_in.sensitivity import confounding_cost
 from qbound.evaluation.plug_in.value import Chain
 
 
@@ -53,6 +54,19 @@ class Task:
     def behaviour_values(self) -> Floats:
         """V of current practice. A state without training rows is worth `unknown`."""
         return Chain(self.counts, self.counts.behaviour).values(self.unknown)
+
+    @cached_property
+    def confounding_cost(self) -> Floats:
+        """What hidden confounding of the assumed strength could take from each pair's value."""
+        if self.estimand.confounding == 1:
+            return np.zeros(len(self.counts.pairs))
+        noise = Noise(self.counts, self.behaviour_values, self.estimand.reward_range)
+        return confounding_cost(noise, self.unknown, self.estimand.confounding)
+
+    @cached_property
+    def may_abstain(self) -> Mask:
+        """The states in which current practice takes only allowed actions."""
+        return np.equal(self.counts.pairs.total(~self.allowed), 0)
 
     @cached_property
     def unknown(self) -> float:

@@ -13,7 +13,7 @@ from typing import ClassVar
 import numpy as np
 
 from qbound.core.arrays import Floats
-from qbound.learners.iteration import Improvement, greedy, iterate
+from qbound.learners.iteration import Improvement, iterate, robust_greedy
 from qbound.learners.task import STANDARD_ERRORS, Learned, Task, standard_errors
 
 
@@ -26,7 +26,7 @@ class VILCB:
     def _learn(self, task: Task) -> Learned:
         def improve(values: Floats, q: Floats) -> Improvement:
             penalty = STANDARD_ERRORS * standard_errors(task, values)
-            chosen = greedy(task, q - penalty)
+            chosen = robust_greedy(task, q - penalty)
             paid = task.counts.pairs.total(np.where(chosen > 0, penalty, 0))
             return Improvement(chosen, q - penalty, chosen, -paid)
 

@@ -1,20 +1,141 @@
-"""The policies that a verdict compares."""
+"""The values that a verdict compares, and how far a finite log may have moved their difference."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from qbound.core.arrays import Floats, Ints
 from qbound.core.counts import Counts
-from qbound.core.pairs import PairPolicy
+from qbound.core.pairs import CENSORED, PairPolicy
 from qbound.evaluation.estimand import Estimand
 from qbound.evaluation.estimator import Trial
-from qbound.evaluation.plug_in.bias import biases
-from qbound.evaluation.plug_in.contrast import Contrast
+from qbound.evaluation.plug_in.influence import Terms, influence_of_each
 from qbound.evaluation.plug_in.noise import Noise
 from qbound.evaluation.plug_in.value import PlugInValue, behaviour_policy
+from qbound.evaluation.scores import LONG_TAIL, UNSEEN_JUMP, Range
 from qbound.policies.policy import Policy
+
+FADE = 0.99  # of a fold's weight; without the rest a pair could lose its rows, or a loop its exit
+
+NoiseOf = Callable[[PlugInValue], Noise]
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """The value of one policy, less that of another where there is one."""
+
+    plus: PlugInValue
+    minus: PlugInValue | None = None
+
+    @property
+    def terms(self) -> list[tuple[int, PlugInValue]]:
+        """Each valuation with its sign."""
+        return [(1, self.plus)] + ([(-1, self.minus)] if self.minus else [])
+
+    @property
+    def counts(self) -> Counts:
+        """The rows behind both."""
+        return self.plus.chain.counts
+
+    @property
+    def estimate(self) -> float:
+        """The difference of the estimates."""
+        return sum(sign * each.estimate for sign, each in self.terms)
+
+    @cached_property
+    def weight(self) -> Floats:
+        """How far a unit of reward in one row of each pair moves the estimate."""
+        return self.plus.weight - (self.minus.weight if self.minus else 0)
+
+    @cached_property
+    def values(self) -> Floats:
+        """The difference from each state."""
+        return self.plus.values - (self.minus.values if self.minus else 0)
+
+    def limits(self, estimand: Estimand) -> Range:
+        """The true value cannot lie outside these."""
+        low, high = estimand.limits
+        if self.minus is None:
+            return low, high
+        return (0.0, 0.0) if self.plus is self.minus else (low - high, high - low)
+
+    def extreme(self, side: int, estimand: Estimand) -> "Contrast":
+        """The worst (−1) or best (1) case for whatever has no rows. Nothing is taken to cancel."""
+        own, other = estimand.return_range[::-side]
+        return Contrast(self.plus.assuming(own), self.minus and self.minus.assuming(other))
+
+    def unseen_exits(self, side: int, estimand: Estimand) -> float:
+        """How far to that side the estimate would move if its loops broke after their rows."""
+        room = 0.0
+        for sign, each in self.terms:
+            limit = estimand.return_range[side * sign > 0]
+            room += float(each.unobserved_exit_mass @ (side * sign * (limit - each.values)).clip(0))
+        return room
+
+    @cached_property
+    def row_variance(self) -> Floats:
+        """For each pair, the sum of its rows' squared influences."""
+        counts = self.counts
+        entries = counts.pair, counts.reward, counts.successor
+        influence = sum(sign * influence_of_each(Terms.of(v), *entries) for sign, v in self.terms)
+        return counts.total(influence**2 + self.weight[counts.pair] ** 2 * counts.reward_variance)
+
+    def thin_variance(self, noise: NoiseOf) -> Floats:
+        """For each pair, what its pooled variance adds to `row_variance`, or takes from it.
+
+        A pair's own mean hides its noise where a policy chooses it. Where only practice takes it,
+        the state's mean does, and so just in proportion to the pair's share.
+        """
+        counts = self.counts
+        chosen = np.any([each.choice.probability > 0 for _, each in self.terms], axis=0)
+        shortfall = sum(w**2 * (each.blended() - each.own) for w, each in self.leading(noise))
+        return (
+            counts.visits**2 * shortfall * np.where(chosen, 1, counts.behaviour) / counts.evidence
+        )
+
+    def start_variance(self, estimand: Estimand) -> float:
+        """What comes of estimating the start weights."""
+        starts = estimand.start_rows(self.counts)
+        if starts is None:
+            return 0.0
+        return float(starts @ (self.values - self.estimate) ** 2 / starts.sum() ** 2)
+
+    def heaviest_row(self, side: int, noise: NoiseOf, estimand: Estimand) -> float:
+        """The furthest that one more row could move the estimate to that side."""
+        counts = self.counts
+        moves = [each.heaviest_row(side * w) for w, each in self._diluted(noise)]
+        for sign, each in self.terms:  # the row may also show an action that practice rarely takes
+            alone = ~each.choice.decided[counts.pairs.state] & (counts.visits > 0)
+            for _, other in self.terms:
+                alone &= other is each or other.choice.decided[counts.pairs.state]
+            if alone.any():
+                advantage = (side * sign * (each.q - each.centre))[counts.visits > 0].max()
+                moves.append(each.weight[alone].max() * advantage)
+        if (starts := estimand.start_rows(counts)) is not None:
+            departure = side * (self.values - self.estimate)[counts.state_visits > 0]
+            moves.append(departure.max() / (starts.sum() + 1))
+        return max(float(max(moves)), 0.0)
+
+    def unseen_rows(self, side: int, noise: NoiseOf, tails: Floats) -> dict[str, float]:
+        """The same for a reward further out in `tails`, and for a jump, each priced by action."""
+        terms = [(side * weight, each) for weight, each in self._diluted(noise)]
+        return {
+            LONG_TAIL: max(
+                each.heaviest_action(w, each.beyond_ordinary(tails)) for w, each in terms
+            ),
+            UNSEEN_JUMP: max(each.heaviest_action(w, each.jump) for w, each in terms),
+        }
+
+    def _diluted(self, noise: NoiseOf) -> list[tuple[Floats, Noise]]:
+        """As `leading`, with the weight that a row has once it is added to its pair's."""
+        dilution = self.counts.visits / (self.counts.evidence + 1)
+        return [(weight * dilution, each) for weight, each in self.leading(noise)]
+
+    def leading(self, noise: NoiseOf) -> list[tuple[Floats, Noise]]:
+        """Each valuation's noise, with the weights of the pairs that count for more in it."""
+        return [(self.weight * (sign * self.weight > 0), noise(each)) for sign, each in self.terms]
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +144,11 @@ class Comparison:
 
     estimand: Estimand
     folds: Sequence[Counts]  # independent parts of those counts
+    training: Counts
     policy: PlugInValue
     behaviour: PlugInValue
     baseline: PlugInValue
+    constant: PlugInValue | None  # of `Trial.constant`
 
     @classmethod
     def of(cls, trial: Trial, policy: Policy, baseline: Policy | None) -> "Comparison":
@@ -39,10 +162,19 @@ class Comparison:
         rival = behaviour if baseline is None else baseline.on(counts.pairs)
         start, stand_in = estimand.start_weights(counts), estimand.stand_in(counts)
         valued: list[PlugInValue] = []
-        for choice in (behaviour, rival, policy.on(counts.pairs)):
+        constant = [trial.constant.on(counts.pairs)] if trial.constant else []
+        for choice in (behaviour, rival, policy.on(counts.pairs), *constant):
             same = next((each for each in valued if _alike(each.choice, choice)), None)
             valued.append(same or PlugInValue.of(counts, choice, start, stand_in))
-        return cls(estimand, folds, valued[2], valued[0], valued[1])
+        return cls(
+            estimand,
+            folds,
+            trial.counts.training,
+            valued[2],
+            valued[0],
+            valued[1],
+            valued[3] if constant else None,
+        )
 
     @property
     def counts(self) -> Counts:
@@ -62,8 +194,14 @@ class Comparison:
     def noise(self, valuation: PlugInValue) -> Noise:
         """The pairs' variances under one of the valuations."""
         if valuation not in self._noises:
+            known = None
+            if self.training.state_visits[self.counts.state_visits == 0].any():
+                trained = PlugInValue.of(
+                    self.training, valuation.choice, valuation.start, valuation.unknown
+                )
+                known = self.training, trained.values
             self._noises[valuation] = Noise(
-                self.counts, valuation.values, self.estimand.reward_range
+                self.counts, valuation.values, self.estimand.reward_range, known
             )
         return self._noises[valuation]
 
@@ -73,8 +211,9 @@ class Comparison:
 
     @cached_property
     def _biases(self) -> dict[PlugInValue, float]:
-        found = biases(self.valuations, self.folds, self.estimand)
-        return dict(zip(self.valuations, found.tolist(), strict=True))
+        valued = list(dict.fromkeys([*self.valuations, self.constant or self.policy]))
+        found = biases(valued, self.folds, self.estimand)
+        return dict(zip(valued, found.tolist(), strict=True))
 
     @cached_property
     def _noises(self) -> dict[PlugInValue, Noise]:
@@ -87,3 +226,37 @@ def _alike(one: PairPolicy, other: PairPolicy) -> bool:
         and np.array_equal(one.probability, other.probability)
         and not (one.elsewhere.any() or other.elsewhere.any())
     )
+
+
+def biases(
+    valuations: Sequence[PlugInValue], folds: Sequence[Counts], estimand: Estimand
+) -> Floats:
+    """By how much each estimate is likely to be too high: a jackknife over the counts' folds.
+
+    A value is not linear in the chances of each transition. Where states persist, a pair whose rows
+    stayed a little too often gains more than one whose rows left too soon loses. Over many thin
+    pairs the noise averages out and this does not. A policy rests on fewer rows of each state than
+    practice does, so it is flattered more, and an action with no effect would seem to improve.
+    """
+    counts, shifts = valuations[0].chain.counts, np.zeros(len(valuations))
+    for fold in folds:
+        faded = _faded(counts, fold)
+        start = estimand.start_weights(faded)
+        shifts += [
+            PlugInValue.of(faded, each.choice, start, each.unknown).estimate - each.estimate
+            for each in valuations
+        ]
+    return shifts * (1 - 1 / len(folds)) / FADE**2
+
+
+def _faded(counts: Counts, fold: Counts) -> Counts:
+    """The counts, with the fold's rows weighing less."""
+    at = _keys(counts).searchsorted(_keys(fold))
+    rows, reward = counts.rows.copy(), counts.reward.copy()
+    rows[at] -= FADE * fold.rows
+    reward[at] -= FADE * fold.rows * (fold.reward - reward[at]) / rows[at]
+    return replace(counts, rows=rows, reward=reward, firsts=counts.firsts - FADE * fold.firsts)
+
+
+def _keys(counts: Counts) -> Ints:
+    return counts.pair * (len(counts.pairs.states) - CENSORED) + counts.successor

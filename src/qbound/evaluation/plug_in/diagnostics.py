@@ -1,4 +1,4 @@
-"""Where a plug-in gain comes from, and which pairs lack the evidence for it."""
+"""Where a plug-in gain comes from, which pairs lack evidence for it, and what sways practice."""
 
 import numpy as np
 import polars as pl
@@ -9,6 +9,8 @@ from qbound.core.pairs import Pairs
 from qbound.evaluation.plug_in.comparison import Comparison
 from qbound.evaluation.scores import normal_margin
 from qbound.policies.policy import Policy
+
+MOST_ROWS = 0.95  # a column's factor on the odds is one that this share of the rows stay within
 
 
 def gain_by_state(comparison: Comparison) -> Floats:
@@ -50,3 +52,27 @@ def _silent_pairs(comparison: Comparison, policy: Policy) -> tuple[Pairs, Floats
     state, action = np.append(logged.state, state[other]), np.append(logged.action, action[other])
     silent = valuation.occupancy[state] * np.append(chance, policy.probability[other])
     return Pairs(logged.states, actions, state, action), silent
+
+
+def odds_by_column(pairs: Pairs, visits: Floats) -> pl.DataFrame:
+    """For each state column, the Λ that it would stand for if it were hidden; the largest first.
+
+    That is the ratio of an action's odds in a state to its odds given only the other columns. Each
+    log ratio L first loses its noise, as √(L² − 4 se²).
+    """
+    frame, in_state = pairs.states.frame, pairs.total(visits)[pairs.state]
+    factors = []
+    for name in frame.columns:
+        others = frame.with_columns(pl.lit(0).alias(name)).select(pl.struct(pl.all()).rank("dense"))
+        rest = others.to_series().to_numpy().astype(np.int64)[pairs.state]
+        _, like = np.unique(rest * len(pairs.actions) + pairs.action, return_inverse=True)
+        taken, rows = (np.bincount(group, visits)[group] for group in (like, rest))
+        cells = np.array([visits, in_state - visits, taken, rows - taken]) + 0.5
+        log_ratio = np.array([1, -1, -1, 1]) @ np.log(cells)
+        variance = np.array([1, 1, -1, -1]) @ (1 / cells)
+        size = np.sqrt((log_ratio**2 - 4 * variance).clip(0))
+        order = np.argsort(size)
+        at = np.searchsorted(np.cumsum(visits[order]), MOST_ROWS * visits.sum())
+        factors.append(float(np.exp(size[order[at]])))
+    table = pl.DataFrame({"column": frame.columns, "factor": factors})
+    return table.sort("factor", descending=True, maintain_order=True)

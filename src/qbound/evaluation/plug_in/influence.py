@@ -13,7 +13,7 @@ import numpy as np
 
 from qbound.core.arrays import Floats, Ints, sum_by
 from qbound.core.compiled import kernel
-from qbound.core.log import EncodedLog, Part
+from qbound.core.log import Chunk, EncodedLog, Part
 from qbound.core.pairs import CENSORED, END
 from qbound.core.parallel import run_each
 from qbound.core.progress import tracked
@@ -80,11 +80,29 @@ class Influence(NamedTuple):
         every, first = (zeros, start) if estimand.start == "first" else (start, zeros)
         return cls(Terms.of(value), every, first)
 
+    def of_rows(self, chunk: Chunk) -> Floats:
+        """Each row's influence, were it among the tested ones."""
+        influence = influence_of_each(self.terms, chunk.pair, chunk.reward, chunk.successor)
+        first = chunk.bounds[int(chunk.first_step > 0) : -1]
+        influence[first] += self.of_first_row[chunk.pair[first]]
+        return influence + self.of_every_row[chunk.pair]
+
+    @classmethod
+    def residual(cls, value: PlugInValue) -> "Influence":
+        """Every row adds r + γV(s′) − Q(s, a)."""
+        ones = np.ones(len(value.q))
+        return cls(Terms.of(value)._replace(weight=ones, centre=value.q), 0 * ones, 0 * ones)
+
     @classmethod
     def tallying(cls, quantity: Floats, states: int) -> "Influence":
         """Every row adds its pair's `quantity`, whatever its outcome."""
         zeros = np.zeros(len(quantity))
         return cls(Terms(zeros, zeros, np.zeros(states), zeros, zeros), quantity, zeros)
+
+
+def difference(plus: Influence, minus: Influence, chunk: Chunk) -> Floats:
+    """Each row's influence on one value less another."""
+    return plus.of_rows(chunk) - minus.of_rows(chunk)
 
 
 def group_sums(

@@ -1,19 +1,34 @@
-"""How noisy each pair's outcomes are, where most pairs have too few rows to tell alone."""
+"""How noisy each pair's outcomes are, and what one more of its rows could be.
 
+Most pairs have too few rows to tell alone, so variances are pooled. A row that the log lacks may
+repeat another row's surprise, lie further out in a long tail, or jump to the worst or best state.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
+import polars as pl
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components, dijkstra
 
-from qbound.core.arrays import Floats, ratio
+from qbound.core.arrays import Floats, Ints, Mask, max_by, ratio, sum_by
 from qbound.core.counts import Counts
-from qbound.core.pairs import CENSORED
+from qbound.core.log import Part
+from qbound.core.pairs import CENSORED, END
+from qbound.core.parallel import run_each
+from qbound.evaluation.estimator import Trial
+from qbound.evaluation.scores import TAIL_ROWS, beyond_largest
 from qbound.planning.bellman import backup, noise_variance
+from qbound.splits.split import Split
 
 POOL_ROWS = 4  # a pool weighs as much as this many rows of whatever leans on it
 LOUDEST_PAIR = 20  # and no pair weighs more than this in a pool, which is there for the thin ones
 RARITIES = (0.1, 0.5)  # shares of practice: a favourite may be steadier than the rest
 ORDINARY = 3  # standard deviations; a normal error allows for surprises up to here
+LOPSIDED, OUTLYING = 1.5, 5  # signs of a tail: times the opposite miss, or standard deviations
+CLIFF = 0.3  # of the range of the states' values, crossed in one move
 ACCIDENT = 4  # standard deviations; a row beyond is a rare event, whatever its pair's scale
 
 
@@ -24,6 +39,7 @@ class Noise:
     counts: Counts
     values: Floats
     reward_range: tuple[float, float]
+    training: tuple[Counts, Floats] | None = None  # its values, for states that have no rows here
 
     @cached_property
     def own(self) -> Floats:
@@ -42,7 +58,7 @@ class Noise:
         of_values = counts.gamma**2 * self.values[counts.state_visits > 0].var()
         widest = np.ptp(self.reward_range) ** 2 / 4 + of_values
         pooled = np.full(len(squares), (squares.sum() + widest) / (freedom.sum() + 1))
-        rarity = np.searchsorted(RARITIES, counts.behaviour)
+        rarity = _rarity(counts)
         for group in (np.zeros_like(rarity), counts.pairs.state, rarity, counts.pairs.action):
             prior = POOL_ROWS * pooled.mean()
             found, due = (np.bincount(group, each) + prior for each in (estimate, weight * pooled))
@@ -74,12 +90,142 @@ class Noise:
         seen = np.maximum(anywhere, np.minimum(_largest(misses), _largest(standard) * spread))
         shown = [[counts.reward_ends.min()], [counts.reward_ends.max()]]
         unseen = np.array(self.reward_range)[:, None] - shown
-        excess: Floats = np.hypot(seen, unseen) - ORDINARY * spread
+        return self.beyond_ordinary(np.hypot(seen, unseen))
+
+    @cached_property
+    def jump(self) -> Floats:
+        """2 × pairs: as `surprise`, for a row that jumps to the worst or the best state.
+
+        A jump may reach any state that logged moves do not both lead to and return from, such as a
+        wreck. Among the others it may go over any cliff that logged moves show. Where pairs end
+        only sometimes, it may be an ending. Where each state has its step, it stays on the next
+        one.
+        """
+        counts, sides = self.counts, np.array([[-1], [1]])
+        values, rows = self.values, counts.state_visits
+        if self.training:
+            values = np.where(rows > 0, values, self.training[1])
+            rows = rows + self.training[0].state_visits
+        moves = _logged_moves([counts, *(self.training or ())[:1]])
+        step, onward = _steps(moves, counts.firsts > 0)
+        _, loop = connected_components(moves, connection="strong")
+        ordinary = loop == np.bincount(loop, rows).argmax()
+        origin, target = moves.nonzero()
+        repeated = (moves.data > 1) & (rows[target] > 0)
+
+        def furthest(height: Floats) -> Floats:
+            anywhere, apart = (
+                max_by(step[among], height[among], step.max() + 2)[onward]
+                for among in (rows > 0, (rows > 0) & ~ordinary)
+            )
+            cliff = (height[target] - height[origin])[repeated].max(initial=0)
+            gradual = cliff < CLIFF * np.ptp(height[rows > 0])
+            return np.where(ordinary & gradual, apart, anywhere)
+
+        reached = np.array([furthest(each) for each in sides * values])[:, counts.pairs.state]
+        if (counts.total(counts.successor == END) * counts.recorded).any():
+            reached = reached.clip(0)
+        beyond = (reached - sides * (counts.model.transitions @ self.values)).clip(0)
+        beyond *= (counts.visits > 0) & (counts.unrecorded == 0)
+        return self.beyond_ordinary(counts.gamma * beyond)
+
+    def beyond_ordinary(self, misses: Floats) -> Floats:
+        """What is left of them above the noise that a normal error allows for."""
+        excess: Floats = misses - ORDINARY * np.sqrt(self.blended())
         return excess.clip(0)
 
     def heaviest_row(self, weight: Floats) -> float:
-        """The most that one such row could raise a sum with these weights on each pair's rows."""
-        return float(np.maximum(-weight * self.surprise[0], weight * self.surprise[1]).max())
+        """The most that one surprising row could raise a sum with these weights on the pairs."""
+        return float(_moves(weight, self.surprise).max())
+
+    def heaviest_action(self, weight: Floats, surprise: Floats) -> float:
+        """The same for a row of the worst action, in whichever of its states that row falls.
+
+        An action is pooled over the states where it is about equally rare, each by its share of
+        the sum. So a thin pair borrows the rows of its like, and not those of a habit elsewhere.
+        """
+        counts = self.counts
+        pool = 2 * (counts.pairs.action * (len(RARITIES) + 1) + _rarity(counts)) + (weight > 0)
+        share = np.abs(weight) * counts.evidence
+        moved = np.bincount(pool, share * _moves(weight, surprise))
+        return float(ratio(moved, np.bincount(pool, share)).max())
+
+
+def long_tails(trial: Trial) -> Floats:
+    """2 × pairs: how far below and above its mean a reward beyond all of its action's would lie.
+
+    It is 0 where nothing suggests a long tail, or where the rewards are known to end.
+    """
+    counts, action = trial.counts.held_out, trial.log.pairs.action
+    mean, size = counts.model.mean_reward, len(trial.log.pairs.actions)
+    rows, of_entry = sum_by(action, counts.visits, size), action[counts.pair]
+    squares = counts.total((counts.reward - mean[counts.pair]) ** 2 + counts.reward_variance)
+    spread = np.sqrt(ratio(sum_by(action, squares, size), rows))
+    largest = np.array(
+        [max_by(of_entry, each, size) for each in _misses(counts, mean[counts.pair])]
+    )
+    suspect = (largest > np.minimum(LOPSIDED * largest[::-1], OUTLYING * spread)) & (rows >= 9)
+    suspect &= ~_bounded(trial)[:, None]
+    reach = np.zeros((2, size))
+    if suspect.any():
+        work = partial(_largest_misses, trial.split, mean, action, suspect)
+        found = pl.concat(run_each(work, trial.log.parts, trial.executor))
+        for side, code, misses in found.group_by("side", "action").agg("miss").iter_rows():
+            reach[side, code] = beyond_largest(np.array(misses), rows[code])
+    return reach[:, action]
+
+
+def _bounded(trial: Trial) -> Mask:
+    """Whether the rewards end, below and above: the user says so, or rows repeat the extreme."""
+    ends, repeats = np.array(trial.log.reward_range)[:, None], np.zeros(2)
+    for lot in (trial.counts.training, *trial.counts.folds):
+        repeats += (lot.reward_ends == ends) @ np.where(lot.reward_variance == 0, lot.rows, 1)
+    return (repeats > 1) | trial.estimand.rewards_stated
+
+
+def _largest_misses(
+    split: Split, mean: Floats, action: Ints, wanted: Mask, part: Part
+) -> pl.DataFrame:
+    """The tested rewards that lie furthest from their pairs' means, by side and action."""
+    chunk = part()
+    miss, taken = chunk.reward - mean[chunk.pair], action[chunk.pair]
+    side = (miss > 0).astype(np.int8)
+    rows = pl.DataFrame({"side": side, "action": taken, "miss": np.abs(miss)})
+    rows = rows.filter(wanted[side, taken] & ~split.training(chunk))
+    return rows.filter(
+        pl.col("miss").rank("ordinal", descending=True).over("side", "action") <= TAIL_ROWS
+    )
+
+
+def _logged_moves(sides: Sequence[Counts]) -> sp.csr_array:
+    """States × states: the rows that made each move."""
+    size = len(sides[0].firsts)
+    entries = ((each.pairs.state[each.pair], each.successor, each.rows) for each in sides)
+    origin, target, rows = map(np.concatenate, zip(*entries, strict=True))
+    known = target >= 0
+    return sp.csr_array((rows[known], (origin[known], target[known])), shape=(size, size))
+
+
+def _steps(moves: sp.csr_array, first: Mask) -> tuple[Ints, Ints]:
+    """The step of each state and of its successors; all 0 unless every state has just one."""
+    origin, target = moves.nonzero()
+    none = np.zeros(len(first), np.int64)
+    if first[target].any() or not (first.any() and len(target)):
+        return none, none
+    sources = np.flatnonzero(np.bincount(target, minlength=len(first)) == 0)
+    step = dijkstra(moves, indices=sources, unweighted=True, min_only=True)
+    if not np.isfinite(step).all() or (step[target] != step[origin] + 1).any():
+        return none, none
+    return step.astype(np.int64), step.astype(np.int64) + 1
+
+
+def _rarity(counts: Counts) -> Ints:
+    return np.searchsorted(RARITIES, counts.behaviour)
+
+
+def _moves(weight: Floats, surprise: Floats) -> Floats:
+    moves: Floats = np.maximum(-weight * surprise[0], weight * surprise[1])
+    return moves
 
 
 def _misses(counts: Counts, expected: Floats) -> Floats:

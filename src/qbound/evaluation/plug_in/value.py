@@ -51,8 +51,8 @@ class Chain:
         if self.endless.any():
             step = sp.csr_array(sp.diags_array(1.0 - self.endless) @ step)
         self.taken: Floats = taken * ~self.endless[counts.pairs.state]
-        self._step = step
-        self._resolvent = Resolvent(step, counts.gamma)
+        self.step: sp.csr_array = step  # P_π
+        self.resolvent = Resolvent(step, counts.gamma)
 
     @cached_property
     def unlogged(self) -> Floats:
@@ -69,20 +69,20 @@ class Chain:
     @cached_property
     def loop_rows(self) -> Floats:
         """For each state in a loop with no exit, the rows that show that loop; else infinite."""
-        loop, closed = closed_classes(self._step)
+        loop, closed = closed_classes(self.step)
         rows = np.bincount(loop, self.counts.pairs.total(self.counts.evidence * (self.taken > 0)))
         return np.where(closed, rows[loop], np.inf)
 
     def values(self, unknown: float, bonus: Floats | float = 0.0) -> Floats:
         """V, with `bonus` added to each state's reward."""
         reward = self.counts.pairs.total(self.taken * self.counts.model.mean_reward)
-        return self._resolvent.values(
+        return self.resolvent.values(
             reward + self.unsupported_mass * unknown + bonus * ~self.endless
         )
 
     def occupancy(self, start: Floats) -> Floats:
         """The expected discounted visits to each state; exactly 0 where they are rounding error."""
-        visits = self._resolvent.occupancy(start)
+        visits = self.resolvent.occupancy(start)
         return np.where(visits > 1e-11 * visits.max(), visits, 0)
 
 

@@ -18,7 +18,7 @@ from qbound.core.arrays import Floats, Ints, Mask, ratio
 from qbound.core.compiled import kernel
 from qbound.core.pairs import CENSORED, END
 from qbound.evaluation.plug_in.value import action_values, effective_horizon
-from qbound.learners.iteration import greedy
+from qbound.learners.iteration import robust_greedy
 from qbound.learners.task import Learned, Task, Transitions
 
 UPDATES = 20_000_000  # replays stop at about this many in all
@@ -68,7 +68,7 @@ class Replayer:
 
     def learned(self) -> Learned:
         """The greedy policy."""
-        return Learned(greedy(self._task, self.q), self.q)
+        return Learned(robust_greedy(self._task, self.q), self.q)
 
 
 class _State(NamedTuple):

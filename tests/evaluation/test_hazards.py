@@ -1,0 +1,77 @@
+"""What a log hardly shows: each allowance against its formula, and logs built to mislead."""
+
+import math
+
+import numpy as np
+import pytest
+
+from qbound.evaluation.scores import (
+    End,
+    Scores,
+    beyond_largest,
+    interval,
+    margins,
+    shared_variance,
+    with_one_more_row,
+)
+from studies.log_hazards import HAZARDS, everywhere, improves, table
+
+
+@pytest.mark.parametrize("name", HAZARDS)
+def test_a_misleading_log_proves_nothing_and_its_twin_does(name):
+    assert improves(HAZARDS[name], False, 8) <= 1 / 8
+    assert improves(HAZARDS[name], True, 1) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "part"),
+    [
+        ("A rare action may ruin", "unseen jump"),
+        ("Log-normal costs, 120 rows", "long tail"),
+        ("Two clusters use it", "few clusters"),
+    ],
+)
+def test_the_largest_part_of_the_margin_names_the_hazard(name, part):
+    results = [HAZARDS[name](np.random.default_rng(seed), False) for seed in range(6)]
+    assert part in [each.margins().sort("lower")["part"][-1] for each in results]
+
+
+def test_the_parts_add_up_and_only_the_furthest_unseen_row_counts():
+    end = End(rare_row=1, shifts={"bias": 0.5}, unseen_rows={"long tail": 3, "unseen jump": 2})
+    scores = Scores(0, np.tile([-0.1, 0.1], 50), ends=(end, End()))
+    parts = margins(scores, end, 0.95)
+    assert parts["unseen jump"] == parts["few clusters"] == 0
+    expected = with_one_more_row(parts["chance"], 3, 0.95) + 0.5
+    assert -interval(scores, 0.95).lower == pytest.approx(expected)
+
+
+def test_one_effective_cluster_makes_only_its_own_part_infinite():
+    scores = Scores(0, np.tile([-0.1, 0.1], 50), groups=1)
+    parts = margins(scores, End(), 0.95)
+    assert [name for name, size in parts.items() if not size < math.inf] == ["few clusters"]
+
+
+def test_a_pareto_tail_is_carried_past_its_largest_row():
+    quantiles = (np.arange(1, 1_001) / 1_001) ** -0.5
+    assert beyond_largest(quantiles, 1_000) == pytest.approx(2 * quantiles[0], rel=0.1)
+
+
+def test_a_loss_of_one_size_is_no_tail():
+    misses = np.append([100.2, 100.1, 100, 99.9, 99.8], np.linspace(0, 1, 500))
+    assert beyond_largest(misses, 1_000) == pytest.approx(100.2, rel=0.02)
+
+
+def test_rewards_that_are_known_to_end_have_no_tail():
+    rng = np.random.default_rng(0)
+    action, cost = rng.random(2_000) < 0.1, rng.lognormal(0, 2, 2_000)
+    free, capped = (everywhere(table(0, action, -each), 0) for each in (cost, cost.clip(0, 50)))
+    assert "long tail" in free.margins()["part"]
+    assert "long tail" not in capped.margins()["part"]
+
+
+def test_the_groups_shared_level_is_estimated_by_moments():
+    rng = np.random.default_rng(0)
+    residual = rng.normal(0, 0.5, (2_000, 1)) + rng.normal(size=(2_000, 20))
+    weight, rows = np.repeat([1 / 3, 0], [3, 1_997]), np.full(2_000, 20.0)
+    found = shared_variance(weight, residual.sum(axis=1), rows, np.sum(residual**2))
+    assert found == pytest.approx(0.5**2 / 3, rel=0.1)
