@@ -1,8 +1,7 @@
 """Held-out intervals against closed forms, a numerical derivative, and the truth."""
 
-import pickle
-from qbound.evaluation.plug_in.estimator import PlugIn
 import math
+import pickle
 
 import numpy as np
 import polars as pl
@@ -11,6 +10,7 @@ from scipy import stats
 
 import qbound
 from qbound.evaluation.plug_in.comparison import Comparison, Contrast
+from qbound.evaluation.plug_in.estimator import PlugIn
 from qbound.evaluation.plug_in.influence import Influence, group_sums
 from qbound.evaluation.scores import with_one_more_row
 from qbound.splits.at_random import AtRandom

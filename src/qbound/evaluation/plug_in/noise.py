@@ -28,7 +28,7 @@ LOUDEST_PAIR = 20  # and no pair weighs more than this in a pool, which is there
 RARITIES = (0.1, 0.5)  # shares of practice: a favourite may be steadier than the rest
 ORDINARY = 3  # standard deviations; a normal error allows for surprises up to here
 LOPSIDED, OUTLYING = 1.5, 5  # signs of a tail: times the opposite miss, or standard deviations
-CLIFF = 0.3  # of the range of the states' values, crossed in one move
+CLIFF = 1 / 3  # of the range of the states' values, crossed in one move
 ACCIDENT = 4  # standard deviations; a row beyond is a rare event, whatever its pair's scale
 
 
@@ -97,9 +97,9 @@ class Noise:
         """2 × pairs: as `surprise`, for a row that jumps to the worst or the best state.
 
         A jump may reach any state that logged moves do not both lead to and return from, such as a
-        wreck. Among the others it may go over any cliff that logged moves show. Where pairs end
-        only sometimes, it may be an ending. Where each state has its step, it stays on the next
-        one.
+        wreck. It may reach the others too, unless every logged move changes the value gradually.
+        Where pairs end only sometimes, it may be an ending. Where each state has its step, it stays
+        on the next one. A state that no row leaves has its own allowance, for unseen exits.
         """
         counts, sides = self.counts, np.array([[-1], [1]])
         values, rows = self.values, counts.state_visits
@@ -111,7 +111,7 @@ class Noise:
         _, loop = connected_components(moves, connection="strong")
         ordinary = loop == np.bincount(loop, rows).argmax()
         origin, target = moves.nonzero()
-        repeated = (moves.data > 1) & (rows[target] > 0)
+        repeated = (moves.data > 2) & (rows[target] > 0)
 
         def furthest(height: Floats) -> Floats:
             anywhere, apart = (
@@ -126,7 +126,10 @@ class Noise:
         if (counts.total(counts.successor == END) * counts.recorded).any():
             reached = reached.clip(0)
         beyond = (reached - sides * (counts.model.transitions @ self.values)).clip(0)
-        beyond *= (counts.visits > 0) & (counts.unrecorded == 0)
+        leaving = counts.pairs.total(
+            counts.total(counts.successor != counts.pairs.state[counts.pair])
+        )
+        beyond *= (counts.visits * leaving[counts.pairs.state] > 0) & (counts.unrecorded == 0)
         return self.beyond_ordinary(counts.gamma * beyond)
 
     def beyond_ordinary(self, misses: Floats) -> Floats:
