@@ -6,6 +6,8 @@ import pytest
 
 import qbound
 from qbound import InputError
+from qbound.core import hashing
+from qbound.io.sort import runs
 from tests.io.samples import clean_frame, episodes_of, followers, log_of, read, rewards, rows_of
 
 
@@ -137,3 +139,11 @@ def test_a_logs_table_is_read_again_with_no_arguments():
     log = qbound.read_log(frame.rename({"state": "Risk", "time": "day"}), state="risk", time="day")
     assert log.table().equals(frame)
     assert log.source.settings == {"time": "day", "state": "risk"}
+
+
+def test_small_logs_are_coded_as_the_kernels_code_large_ones(monkeypatch):
+    frames = clean_frame(60), log_of(episode=[0, -12, -(2**63)]), log_of(episode=["é", "a b", "7"])
+    small = [read(frame) for frame in frames]
+    monkeypatch.setattr(hashing, "FEW_ROWS", 0)
+    monkeypatch.setattr(runs, "FEW_ROWS", 0)
+    assert [read(frame) for frame in frames] == small

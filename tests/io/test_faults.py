@@ -75,9 +75,10 @@ def test_a_faulty_file_is_named(tmp_path, name, text, message):
 
 def test_faulty_sources(tmp_path):
     path = saved(tmp_path, clean_frame().write_csv())
+    (tmp_path / "empty").mkdir()
     faults = {
         "There is no file": tmp_path / "*.tsv",
-        "is not a file": tmp_path,
+        "has no CSV, Excel, Parquet": tmp_path / "empty",
         "given 2 times": [path, tmp_path / "*.csv"],
         "list of sources is empty": [],
         "A dict cannot be read": {"state": [1]},

@@ -281,3 +281,9 @@ def test_a_continuous_minari_dataset_is_refused(tmp_path, monkeypatch):
     points = np.zeros((3, 1), np.float32)
     with pytest.raises(InputError, match="not discrete"):
         rows_of(minari_dataset(tmp_path, monkeypatch, points, lambda s: s.Box(0, 1, (1,))))
+
+
+def test_several_minari_datasets_keep_their_episodes_apart(tmp_path, monkeypatch):
+    for name, seen in {"a": [3, 1, 2], "b": [3, 1]}.items():  # b lacks its last observations
+        minari_dataset(tmp_path / name, monkeypatch, np.array(seen), lambda s: s.Discrete(4))
+    assert [len(steps) for steps in episodes_of(rows_of(tmp_path))] == [2] * 4

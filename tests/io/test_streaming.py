@@ -115,7 +115,8 @@ def test_a_fault_in_a_large_log_is_raised_on_first_use(tmp_path, spill):
 
 
 @pytest.mark.parametrize("keys", [1, 5, 300, 5000])
-def test_the_sort_is_a_stable_sort_on_two_keys(keys):
+def test_the_sort_is_a_stable_sort_on_two_keys(monkeypatch, keys):
+    monkeypatch.setattr(runs, "FEW_ROWS", 0)
     rng = np.random.default_rng(keys)
     near = rng.integers(0, 3, 5000, np.uint64)  # keys that differ in their low bits only
     key = rng.choice(rng.integers(0, 2**64 - 3, keys, np.uint64), 5000) + near

@@ -9,7 +9,7 @@ import typer
 from qbound.cli import demo, logs, models, saved, simulators
 from qbound.cli.flags import with_groups
 from qbound.cli.spelling import with_flags
-from qbound.cli.terminal import note
+from qbound.cli.terminal import note, terminable
 from qbound.core.errors import InputError
 
 BAD_INPUT = 2
@@ -61,7 +61,8 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label may be beyond its encoding
     try:
-        app(arguments, prog_name="qbound")
+        with terminable():
+            app(arguments, prog_name="qbound")
     except InputError as error:
         note(f"Error: {with_flags(str(error))}")
         sys.exit(BAD_INPUT)

@@ -1,7 +1,9 @@
 """What a command prints: results on standard output, and all else on standard error."""
 
 import json
+import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -20,6 +22,19 @@ QUIET_SECONDS = 5.0  # between lines of progress in a log file
 def note(text: str) -> None:
     """Print a remark on standard error, with any escape code spelled out."""
     print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)
+
+
+@contextmanager
+def terminable() -> Iterator[None]:
+    """Have SIGTERM unwind the program as Ctrl-C does, so that it leaves no temporary files."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @contextmanager

@@ -11,13 +11,15 @@ from typing import TypeVar
 
 import numpy as np
 import polars as pl
+from numba.extending import register_jitable
 from numpy import uint64
 from numpy.typing import NDArray
 
 from qbound.core.arrays import Ints, Keys
-from qbound.core.compiled import kernel
+from qbound.core.compiled import Function, kernel
 from qbound.core.labels import UNKNOWN
 
+FEW_ROWS = 1 << 15  # up to here NumPy does a kernel's work, so that a small log compiles nothing
 GOLDEN = uint64(0x9E3779B97F4A7C15)  # the generator's increment
 
 Bits = TypeVar("Bits", uint64, Keys)
@@ -26,7 +28,13 @@ _BASIS, _PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _MINUS, _ZERO = b"-0"
 
 
-@kernel
+def _also_in_kernels(function: Function) -> Function:
+    """The same plain function, which kernels may now call too."""
+    register_jitable(function)
+    return function
+
+
+@_also_in_kernels
 def mixed(z: Bits) -> Bits:
     """A shuffle of the 64-bit numbers, for one or for an array of them."""
     z = (z ^ (z >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
@@ -38,20 +46,21 @@ def hashed(labels: pl.Series) -> Keys:
     """The hash of each label's text; an empty cell counts as empty text."""
     if isinstance(labels.dtype, pl.Enum) and not labels.has_nulls():
         return hashed(labels.dtype.categories).take(labels.to_physical().to_numpy())
-    if labels.dtype.is_integer() and not labels.has_nulls():
+    if len(labels) > FEW_ROWS and labels.dtype.is_integer() and not labels.has_nulls():
         whole = labels.cast(pl.Int64, strict=False)
         if not whole.has_nulls():
             return _hash_integers(whole.to_numpy())
     text = labels.cast(pl.String).fill_null("")
     joined = np.frombuffer(text.str.join("").cast(pl.Binary).item(), np.uint8)
-    return _hash_texts(joined, text.str.len_bytes().to_numpy())
+    lengths = text.str.len_bytes().to_numpy()
+    return (_hash_texts if len(text) > FEW_ROWS else _hash_few_texts)(joined, lengths)
 
 
 def combined(keys: Sequence[Keys]) -> Keys:
     """One hash for each row of several."""
     result = keys[0]
     for key in keys[1:]:
-        result = _combine(result, key)
+        result = _combine(result, key) if len(key) > FEW_ROWS else mixed(result * _PRIME + key)
     return result
 
 
@@ -71,7 +80,20 @@ class Index:
     def __call__(self, keys: Keys | pl.Series, otherwise: int = UNKNOWN) -> Ints:
         """The codes, and `otherwise` for a hash that has none."""
         hashes = keys.to_numpy(writable=True) if isinstance(keys, pl.Series) else keys
-        return _look_up(hashes, self.known, self.codes, otherwise)
+        if len(hashes) > FEW_ROWS or not len(self.known):
+            return _look_up(hashes, self.known, self.codes, otherwise)
+        place = self.known.searchsorted(hashes).clip(max=len(self.known) - 1)
+        return np.where(self.known[place] == hashes, self.codes[place], np.int32(otherwise))
+
+
+def _hash_few_texts(joined: NDArray[np.uint8], lengths: NDArray[np.uint32]) -> Keys:
+    """As `_hash_texts`, a byte of every text at a time."""
+    keys, starts = np.full(len(lengths), _BASIS), np.cumsum(lengths, dtype=np.int64) - lengths
+    rows, i = np.arange(len(lengths)), 0
+    while len(rows := rows[lengths[rows] > i]):
+        keys[rows] = (keys[rows] ^ joined[starts[rows] + i]) * _PRIME
+        i += 1
+    return mixed(keys)
 
 
 @kernel

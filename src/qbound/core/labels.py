@@ -14,7 +14,16 @@ UNKNOWN = -1
 MAX_STATES = 5_000_000
 MAX_PAIRS = 20_000_000
 # A state column keeps its name in our tables when there are several, so it cannot have these.
-RESERVED = ("action", "probability", "visits", "q", "recommended")
+RESERVED: tuple[str, ...] = (
+    "action",
+    "probability",
+    "visits",
+    "q",
+    "recommended",
+    "gain",
+    "uncertainty",
+)
+RESERVED += ("usual_action", "usual_share", "usual_visits")
 NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
 RANGE = rf"^(?:>= (?<from>{NUMBER})|(?:(?<low>{NUMBER}) to )?< (?<high>{NUMBER}))$"
 

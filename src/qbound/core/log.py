@@ -203,6 +203,8 @@ class EncodedLog:
     def _decoded(
         self, codes: Ints, values: Callable[[str], Floats], rows: Rows, names: Sequence[str] | None
     ) -> pl.DataFrame:
+        if names is not None and not names:
+            return pl.DataFrame(height=len(codes[rows]))
         carried = {column.name: column for column in self.columns}
         logged = self.labels.frame if self.labels else pl.DataFrame()
         return pl.DataFrame(

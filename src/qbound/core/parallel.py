@@ -33,8 +33,15 @@ class _OnDask(Executor):
         return self._client.submit(fn, *args, pure=False, **kwargs)
 
 
-def as_executor(executor: Any) -> Executor | None:
-    """A user's `executor=`: none, a concurrent.futures.Executor, or a Dask client."""
+def as_executor(executor: Any, may_fork: bool = False) -> Executor | None:
+    """A user's `executor=`: none, a concurrent.futures.Executor, or a Dask client.
+
+    A forked process hangs in Polars, whose threads it lacks. So unless its tasks `may_fork`, a pool
+    that forks is left idle, and this process's threads use the same cores.
+    """
+    context = getattr(executor, "_mp_context", None)
+    if not may_fork and context is not None and context.get_start_method() == "fork":
+        return None
     if executor is None or isinstance(executor, Executor):
         return executor
     if hasattr(executor, "get_executor"):

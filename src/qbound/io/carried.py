@@ -160,6 +160,12 @@ def read_as(cells: Cells, column: Column, time_format: str | None = None) -> pl.
     return exact.decoded(ColumnReader(exact, reading).floats(cells))
 
 
+def column_like(cells: Cells, time_format: str | None = None) -> Column:
+    """The column that these cells would be as a feature of a log."""
+    profile = Profile.of(cells.tidy(), "feature", False, time_format)
+    return ColumnReader.of(cells.values.name, "feature", profile, False).column
+
+
 def _scanned(cells: Cells, readings: tuple[str, ...], needed: bool) -> DateScan | None:
     """Unless dates are `needed`, text is not scanned past a beginning that is mostly not dates."""
     head = moments_of(cells.values.head(HEAD_CELLS // 10), readings).values()

@@ -25,7 +25,7 @@ def as_labels(cells: Cells, role: str, optional: bool = False) -> pl.Series:
     values = as_simple(cells)
     if not optional:
         check_filled(cells, role)
-    check_no_errors(cells)
+    check_no_errors(cells, optional)
     if values.dtype == pl.String and (values.str.len_bytes() > MAX_LABEL_LENGTH).any():
         cells.check(
             values.str.len_chars() > MAX_LABEL_LENGTH,
@@ -38,6 +38,11 @@ def as_labels(cells: Cells, role: str, optional: bool = False) -> pl.Series:
 def as_numbers(cells: Cells, role: str) -> Floats:
     """The values, all of which must be finite numbers."""
     check_filled(cells, role)
+    if role in ("reward", "outcome") and cells.values.name in cells.origin.merged:
+        raise InputError(
+            f"{cells.origin}: '{shorten(cells.values.name)}' has merged cells, which could belong "
+            "to each of their rows or to only one. Unmerge them, and give each row its own."
+        )
     numbers = numbers_in(cells)
     if not np.isfinite(numbers).all():
         cells.refuse(
@@ -69,6 +74,10 @@ def check_filled(cells: Cells, role: str) -> None:
     """Refuse an empty cell."""
     if cells.values.has_nulls():
         remedy = f"Every row needs its {role}: fill it in, or remove the row."
+        if cells.values.null_count() == 1 and cells.values[-1] is None:
+            remedy += " A row of totals must go too."
+        elif cells.origin.untyped:
+            remedy += " If cells were merged, repeat their value in each row."
         cells.refuse(cells.values.is_null(), "is missing (empty or NaN)", remedy)
 
 
@@ -86,10 +95,12 @@ def check_spaces(cells: Cells) -> None:
         )
 
 
-def check_no_errors(cells: Cells) -> None:
-    """Refuse what a spreadsheet writes for a formula that failed, other than #N/A."""
+def check_no_errors(cells: Cells, optional: bool) -> None:
+    """Refuse what a spreadsheet writes for a formula that failed. #N/A may mark an empty cell."""
     if cells.values.dtype == pl.String and cells.values.str.starts_with("#").any():
-        cells.check(cells.values.is_in(_ERRORS), _ERROR, "Correct the cell, and save it again.")
+        in_workbook = cells.origin.untyped and not cells.origin.separator
+        errors = (*_ERRORS, "#N/A") if in_workbook and not optional else _ERRORS
+        cells.check(cells.values.is_in(errors), _ERROR, "Correct the cell, and save it again.")
 
 
 class UnsettledMarkError(Exception):

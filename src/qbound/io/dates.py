@@ -50,6 +50,13 @@ _SPELLINGS = (
     *("%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%d%b%Y", "%d%b%y"),
     *("%Y %m", "%m %Y", "%b %Y", "%Y %b", "%b%Y", "%Ym%m", "%Y m%m"),
 )
+_DEFAULTS = {  # Polars wants each of these: its value where a format has no field that gives it
+    "%Y": ("1972", "YyGgFDcxs"),
+    "%m": ("01", "mbBhjUVWFDcxs"),
+    "%d": ("01", "dejUVWFDcxs"),
+    "%H": ("00", "HIklRTXrcs"),
+    "%M": ("00", "MRTXrcs"),
+}
 _WIDTHS = {"%Y": 4, "%y": 2, "%m": 2, "%d": 2, "%H": 2, "%M": 2, "%S": 2}
 
 
@@ -90,19 +97,17 @@ def moments_of(values: pl.Series, readings: Sequence[str]) -> dict[str, Moments]
 
 def by_format(text: pl.Series, time_format: str) -> Moments:
     """The texts that fit a strftime format. Digits get back the zeros that a number loses."""
-    fields = re.findall("%.|.", time_format)
+    fields = re.findall("%[-_.:]?.|.", time_format)
     if all(field in _WIDTHS for field in fields):
         width = sum(_WIDTHS[field] for field in fields)
         text = text.str.zfill(width).zip_with(text.str.len_bytes() == width - 1, text)
     elif time_format == "%m.%Y":
         text = text.str.replace(r"^(\d+\.\d{3})$", "${1}0")
-    bare = not re.search("%[-_]?[YyGFDcxsjdembB]", time_format)
-    wanted = {"%Y": "[YyGFDcxs]", "%M": "[MRTXcsr]"} if re.search("%-?[HI]", time_format) else {}
-    wanted["%Y"] = "[YyGFDcxs]"
-    missing = [
-        field for field, given in wanted.items() if not re.search(f"%-?{given}", time_format)
-    ]
-    padded = text + "".join({"%Y": " 1972", "%M": " 00"}[field] for field in missing)
+    given = {field[-1] for field in fields if field[0] == "%"}
+    missing = [field for field, (_, givers) in _DEFAULTS.items() if given.isdisjoint(givers)]
+    missing += ["%u"] * (not given.isdisjoint("UVW") and given.isdisjoint("aAuw"))
+    bare = {"%Y", "%m", "%d"} <= set(missing)
+    padded = text + "".join(" " + _DEFAULTS.get(field, ("1",))[0] for field in missing)
     spelled = " ".join([time_format.replace(".%f", "%.f"), *missing])
     try:
         parsed = padded.str.to_datetime(spelled, time_unit="us", strict=False, cache=False)
@@ -112,7 +117,7 @@ def by_format(text: pl.Series, time_format: str) -> Moments:
             "Give a strftime format, such as '%d/%m/%Y %H:%M'."
         ) from error
     micro = _typed(parsed.set((parsed.dt.year() < 1000).fill_null(False), None)).micro
-    nano = text.str.extract(r"\.\d{6}(\d{1,3})" if "f" in time_format else "($^.)")
+    nano = text.str.extract(r"\.\d{6}(\d{1,3})") if "f" in given else text.clear(len(text))
     return Moments(micro % DAY if bare else micro, _nanoseconds(nano), np.full(len(text), bare))
 
 

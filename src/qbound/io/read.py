@@ -110,7 +110,7 @@ def read_log(
         date=date,
         outcomes=outcomes,
     )
-    tables = open_tables(source, expected_names(asked), encoding)
+    tables = open_tables(source, expected_names(asked), encoding, bundle=True)
     pieces = list(map(Piece, tables, roles_in(tables, asked), range(len(tables))))
     fixed, quantiles = _checked_bins({} if bins is None else bins, pieces[0].names("state"))
     settings = {

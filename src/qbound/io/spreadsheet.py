@@ -13,7 +13,7 @@ import polars as pl
 from qbound.core.errors import InputError
 from qbound.core.text import printable
 from qbound.io.formats.formulas import protected
-from qbound.io.sources import PARQUET, format_of
+from qbound.io.sources import PARQUET
 
 Writer = Callable[[pl.DataFrame, IO[bytes]], Any]
 
@@ -38,7 +38,8 @@ def write_table(table: pl.DataFrame, path: str | os.PathLike[str]) -> None:
 
 def writer_for(path: Path) -> Writer:
     """The writer that a file's name asks for, so that a bad name can be refused before any work."""
-    suffix, gzipped = format_of(path.name), path.suffix.lower() == ".gz"
+    gzipped = path.suffix.lower() == ".gz"
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in PARQUET and not gzipped:
         return pl.DataFrame.write_parquet
     if suffix not in _TEXT_WRITERS:

@@ -115,6 +115,9 @@ class DateScan:
         found = moments_of(cells.values, readings)
         likeliest = min(found.values(), key=lambda each: np.count_nonzero(np.isnan(each.micro)))
         faulty = np.isnan(likeliest.micro)
+        if faulty.any() and np.any([np.isfinite(e.micro) for e in found.values()], axis=0).all():
+            problem = "is '{}', so some dates have the day first, and some the month"
+            return cls(fault=f"{cells.named(pl.Series(faulty), problem)}. {FORMAT_REMEDY}")
         if not faulty.any():
             faulty = likeliest.bare != likeliest.bare[0]
         if faulty.any():
@@ -156,8 +159,8 @@ class DateScan:
         """Why no reading fits."""
         return InputError(
             self.fault
-            or f"The dates in '{shorten(name)}' are not all written alike: some may have the day "
-            f"first, and some the month, or some no date at all. {FORMAT_REMEDY}"
+            or f"The dates in '{shorten(name)}' are not alike: some may have the day first, "
+            f"and some the month, or only a time of day. {FORMAT_REMEDY}"
         )
 
 

@@ -139,7 +139,7 @@ def estimate(
         check_model(model), resuming.inherited(keywords, earlier) if earlier else keywords
     )
     several = resuming.is_several(seed if resume is None else resume)
-    sweeping = Sweeping(call.job, call.replicates(earlier), as_executor(executor))
+    sweeping = Sweeping(call.job, call.replicates(earlier), as_executor(executor, may_fork=True))
     try:
         sweeping.finish()
     except (Exception, KeyboardInterrupt) as error:

@@ -1,66 +1,96 @@
 """CSV and its relatives, read as text a block at a time, so that no type is ever inferred."""
 
-import csv
-import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from qbound.core.arrays import Ints
-from qbound.core.compiled import kernel
 from qbound.core.errors import InputError
+from qbound.io.formats.files import HEAD_CHARACTERS, TextFile
 from qbound.io.formats.formulas import unprotected
-from qbound.io.formats.table import HEAD_ROWS, Batch, Origin, Table, find_header
-from qbound.io.formats.text import TextFile
+from qbound.io.formats.header import HEAD_ROWS, Header, find_header
+from qbound.io.formats.records import Records, rows_in
+from qbound.io.formats.table import FILE_BITS, Batch, Origin, Table
 
 BLOCK_CHARACTERS = 1 << 25
 _SEPARATORS = ",;\t|"
-_QUOTE, _NEWLINE, _SPACE = b'"\n '
 
 
-def open_delimited(file: TextFile, expected: Sequence[str]) -> Table:
-    """The file, under the separator and the header row that give the most expected names."""
+def open_delimited(file: TextFile, expected: Sequence[str], last: Table | None) -> Table:
+    """The file, under the separator and the header row that give the most expected names.
+
+    A small file that begins as the `last` one did needs no such search.
+    """
     head = file.head()
     if "\0" in head[:16]:
+        raise file.not_text()
+    if head.startswith("ï»¿"):
         raise InputError(
-            f"{file.origin} is not {file.encoding} text. Give a CSV, Excel, Parquet or JSON Lines "
-            "file with its usual suffix, or name the encoding with --encoding (such as utf-16)."
+            f"{file.origin} is UTF-8 text. Leave out --encoding (encoding= in Python)."
         )
-    headers = {mark: find_header(_first_rows(head, mark), expected) for mark in _SEPARATORS}
-    separator = max(headers, key=lambda mark: headers[mark].merit)
-    header = headers[separator]
+    small = len(head) < HEAD_CHARACTERS
+    height = head.count("\n") + 1 if small else file.likely_rows
+    if (
+        isinstance(last, DelimitedTable)
+        and small
+        and last.opening == _opening(head, last.origin.separator, last.header_rows)
+    ):
+        return replace(
+            last, files=[file], origin=replace(last.origin, name=file.file.name), height=height
+        )
+    separator, header = _layout(head, expected)
     names = unprotected(pl.Series(header.names, dtype=pl.String)).to_list()
+    opening = _opening(head, separator, header.row + 1) if small else None
     origin = replace(file.origin, separator=separator)
-    return DelimitedTable(file, origin, names, separator, header.row + 1)
+    return DelimitedTable([file], origin, names, header.row + 1, height, opening)
+
+
+def _layout(head: str, expected: Sequence[str]) -> tuple[str, Header]:
+    """Spaces separate the fields only where that finds more of the names than any other mark."""
+
+    def header(mark: str) -> Header:
+        return find_header(list(islice(rows_in(head, mark), HEAD_ROWS)), expected)
+
+    headers = {mark: header(mark) for mark in _SEPARATORS if mark == "," or mark in head}
+    separator = max(headers, key=lambda mark: headers[mark].merit)
+    if headers[separator].matches < 2 and (spaced := header(" ")).matches >= 2:
+        return " ", spaced
+    return separator, headers[separator]
+
+
+def _opening(head: str, separator: str, header_rows: int) -> tuple[object, ...]:
+    """The lines down to the header, and whether the next one has an empty field to spare."""
+    *lines, row = [*head.split("\n", header_rows + 1), *[""] * header_rows][: header_rows + 1]
+    return *lines, row.endswith(separator) and row.count(separator) > lines[-1].count(separator)
 
 
 @dataclass(frozen=True)
 class DelimitedTable:
-    """A text file of records."""
+    """A text file of records, or several small ones with the same `opening`, parsed as one."""
 
-    file: TextFile
+    files: Sequence[TextFile]
     origin: Origin
     names: Sequence[str]
-    separator: str
     header_rows: int
+    height: int
+    opening: tuple[object, ...] | None  # None for a large file
     in_memory = False
-
-    @property
-    def height(self) -> int:
-        return self.file.likely_rows
 
     def split(self) -> Sequence[Table]:
         return [self]
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
         usual_width = None
-        for block, rows, widths in self._blocks():
-            body = rows > self.header_rows
-            frame = self._parse(block, positions).filter(body)
+        for records, rows in self._blocks() if len(self.files) == 1 else self._joined_blocks():
+            body = rows & ((1 << FILE_BITS) - 1 if self.origin.files else -1) > self.header_rows
+            self._check_quotes(records, rows)
+            widths = records.widths
+            if (widths[body] != len(self.names)).any():
+                widths = np.where(records.blank(), 0, widths)
+            frame = self._parse(records.text, positions).filter(body)
             rows, widths = rows[body], widths[body]
             if usual_width is None and widths.any():
                 usual_width = widths[widths > 0][0]
@@ -68,44 +98,66 @@ class DelimitedTable:
             columns = {i: unprotected(frame[str(i)]).alias(self.names[i]) for i in positions}
             yield Batch(self.origin, rows, columns)
 
-    def _blocks(self) -> Iterator[tuple[bytes, Ints, Ints]]:
-        """Whole records in regular quoting, with the row number and the width of each."""
+    def _blocks(self) -> Iterator[tuple[Records, Ints]]:
+        """The one file's records, with the row number of each."""
         rest, done = b"", 0
-        with self.file.open() as text:
+        with self.files[0].open() as text:
             while more := text.read(BLOCK_CHARACTERS) + text.readline():
-                block = rest + more.encode() + (b"" if more.endswith("\n") else b"\n")
-                widths, end, regular = _records(np.frombuffer(block, np.uint8), ord(self.separator))
-                block, rest = block[:end], block[end:]
-                if not block:
+                records, rest = Records.cut(rest + _whole_lines(more), self.origin.separator)
+                if not records.text:
                     break
-                rows = done + 1 + np.arange(len(widths))
-                yield block if regular else self._requoted(block), rows, widths
-                done += len(widths)
+                yield records, done + 1 + np.arange(len(records.ends))
+                done += len(records.ends)
         if rest:
-            raise InputError(
-                f'{self.origin.at(done + 1)}: a quotation mark (") opens a field and is never '
-                "closed. Close it or remove it."
-            )
+            raise self._unclosed(done + 1)
 
-    def _requoted(self, block: bytes) -> bytes:
-        """Polars takes every quotation mark for quoting, even the one in `5" pipe`."""
-        out = io.StringIO()
-        writer = csv.writer(out, delimiter=self.separator, lineterminator="\n")
-        writer.writerows(_reader(block.decode(), self.separator))
-        return out.getvalue().encode()
+    def _joined_blocks(self) -> Iterator[tuple[Records, Ints]]:
+        """Those of all the files at once, unless some record is not just one line."""
+        texts = [_whole_lines(file.head()) for file in self.files]
+        lines = [text.count(b"\n") for text in texts]
+        records, _ = Records.cut(b"".join(texts), self.origin.separator)
+        if len(records.ends) != sum(lines):
+            texts, lines = self._regular(texts)
+            records, _ = Records.cut(b"".join(texts), self.origin.separator)
+        file = np.repeat(np.arange(len(lines)), lines)
+        yield (
+            records,
+            (file << FILE_BITS) + np.arange(len(file)) + 1 - (np.cumsum(lines) - lines)[file],
+        )
+
+    def _regular(self, texts: list[bytes]) -> tuple[list[bytes], list[int]]:
+        """Each file's text in regular quoting, and its records."""
+        found = [Records.cut(text, self.origin.separator) for text in texts]
+        for file, (records, rest) in enumerate(found):
+            if rest:
+                raise self._unclosed((file << FILE_BITS) + len(records.ends) + 1)
+        return [records.text for records, _ in found], [len(records.ends) for records, _ in found]
+
+    def _unclosed(self, row: int) -> InputError:
+        return InputError(
+            f'{self.origin.at(row)}: a quotation mark (") opens a field and is never closed. '
+            "Close it or remove it."
+        )
 
     def _parse(self, block: bytes, positions: Sequence[int]) -> pl.DataFrame:
         """The wanted columns, and the one past the header's last."""
         return pl.read_csv(
             b"\n" + block,  # or text that begins as a compressed stream does would be unpacked
             has_header=False,
-            separator=self.separator,
+            separator=self.origin.separator,
             schema={str(i): pl.String for i in range(len(self.names) + 1)},
             columns=sorted({*positions, len(self.names)}),
             truncate_ragged_lines=True,
             missing_columns="insert",
             extra_columns="ignore",
         ).slice(1)
+
+    def _check_quotes(self, records: Records, rows: Ints) -> None:
+        if (record := records.swallower(len(self.names))) is not None:
+            raise InputError(
+                f'{self.origin.at(rows[record])}: a quotation mark (") opens a field that runs on '
+                "over lines which look like rows of their own. Close it or remove it."
+            )
 
     def _check_widths(self, rows: Ints, widths: Ints, extra: pl.Series, usual: int | None) -> None:
         """Refuse an extra field, unless it is the empty one with which every row ends."""
@@ -120,45 +172,9 @@ class DelimitedTable:
             raise InputError(
                 f"{self.origin.at(rows[first])} has {widths[first]} fields, but the header has "
                 f"{len(self.names)}. Remove the extra field, or put quotation marks round a value "
-                f"that holds {self.separator!r}."
+                f"that holds {self.origin.separator!r}."
             )
 
 
-def _reader(text: str, separator: str) -> Iterator[list[str]]:
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * BLOCK_CHARACTERS))
-    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-
-
-def _first_rows(text: str, separator: str) -> list[list[str]]:
-    return list(islice(_reader(text, separator), HEAD_ROWS))
-
-
-@kernel
-def _records(text: NDArray[np.uint8], separator: int) -> tuple[Ints, int, bool]:
-    """The fields in each whole record (0 if blank), where the last ends, and if quoting is regular.
-
-    Polars does not count the fields of a row of which it parses only some columns.
-    """
-    widths = np.empty(np.count_nonzero(text == _NEWLINE), np.int32)
-    records, end, width, start, closed = 0, 0, 1, 0, -2
-    quoted, filled, begun, regular = False, False, False, True
-    for i, byte in enumerate(text):
-        if quoted:
-            if byte == _QUOTE:
-                quoted, closed = False, i
-            else:
-                filled = True
-        elif byte == separator:
-            width, start, begun = width + 1, i + 1, False
-        elif byte == _NEWLINE:
-            widths[records] = width if filled else 0
-            records, end, width, start, begun, filled = records + 1, i + 1, 1, i + 1, False, False
-        elif byte == _QUOTE:
-            quoted = not begun or closed == i - 1
-            regular &= i == start or closed == i - 1
-            begun = True
-        else:
-            regular &= closed != i - 1
-            if byte != _SPACE:
-                begun = filled = True
-    return widths[:records], end, regular
+def _whole_lines(text: str) -> bytes:
+    return text.encode() + (b"" if text.endswith("\n") else b"\n")

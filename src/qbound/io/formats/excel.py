@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks, read as text so that `007` stays apart from 7."""
 
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,7 +9,9 @@ import polars as pl
 
 from qbound.core.errors import InputError
 from qbound.core.text import listing, printable
-from qbound.io.formats.table import HEAD_ROWS, Header, HeldTable, Origin, Table, find_header
+from qbound.io.formats.header import HEAD_ROWS, Header, find_header
+from qbound.io.formats.sheets import Markup
+from qbound.io.formats.table import HeldTable, Origin, Table
 
 
 def open_workbook(path: Path, name: str, sheet: str | None, expected: Sequence[str]) -> Table:
@@ -21,19 +24,29 @@ def open_workbook(path: Path, name: str, sheet: str | None, expected: Sequence[s
         }
         sheet = _chosen(headers, sheet, printable(name))
         text, numbers = _cells(book, sheet, "string"), _cells(book, sheet, "float")
-    except fastexcel.FastExcelError as error:
+        markup = Markup.of(path, sheet)
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, KeyError) as error:
         reason = str(error).splitlines()[0]
         raise InputError(
             f"{printable(name)} cannot be read as a workbook ({reason}). Save it again as .xlsx, "
             "with no password."
         ) from error
-    header = headers[sheet]
     columns = [
-        _exact(cells, number).slice(header.row + 1).alias(title)
-        for title, cells, number in zip(header.names, text, numbers, strict=False)
+        markup.applied(i, _exact(*both)) for i, both in enumerate(zip(text, numbers, strict=True))
     ]
-    origin = Origin(name if len(headers) == 1 else f"{name}, sheet '{sheet}'", untyped=True)
-    return HeldTable.of(origin, columns, first_row=header.row + 2)
+    header = find_header(
+        list(zip(*(cells.head(HEAD_ROWS) for cells in columns), strict=True)), expected
+    )
+    merged = frozenset(
+        title
+        for i, title in enumerate(header.names)
+        if any(
+            top > header.row and columns[i][top : top + 1].count() for top, _ in markup.ranges(i)
+        )
+    )
+    where = name if len(headers) == 1 else f"{name}, sheet '{sheet}'"
+    body = [c.slice(header.row + 1).alias(n) for n, c in zip(header.names, columns, strict=False)]
+    return HeldTable.of(Origin(where, untyped=True, merged=merged), body, first_row=header.row + 2)
 
 
 def _cells(

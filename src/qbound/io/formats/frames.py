@@ -1,7 +1,7 @@
 """Polars and pandas frames. pandas is never imported, and PyArrow is not needed."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -23,13 +23,42 @@ def is_frame(source: Any) -> bool:
 
 def open_frame(frame: Any, origin: Origin = FRAME) -> Table:
     """The frame's columns. The named levels of a pandas index count among them."""
-    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        return HeldTable.of(origin, frame.lazy().collect().get_columns())
+    if isinstance(frame, pl.DataFrame):
+        return HeldTable.of(origin, frame.get_columns())
+    if isinstance(frame, pl.LazyFrame):
+        height = frame.select(pl.len()).collect().item()
+        return _LazyTable(origin, frame.collect_schema().names(), height, frame)
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = frame.reset_index(levels) if levels else frame
     categorical = frozenset(str(name) for name, kind in frame.dtypes.items() if kind == "category")
     names = [str(name) for name in frame.columns]
     return _PandasTable(replace(origin, categorical=categorical), names, frame.copy(deep=False))
+
+
+@dataclass(eq=False)
+class _LazyTable:
+    """Collects only the columns that are asked for, and then keeps them."""
+
+    origin: Origin
+    names: Sequence[str]
+    height: int
+    frame: pl.LazyFrame
+    collected: dict[int, pl.Series] = field(default_factory=dict)
+    in_memory = True
+
+    def split(self) -> Sequence[Table]:
+        return [self]
+
+    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        if not self.collected.keys() >= set(positions):  # together, or their rows might differ
+            wanted = sorted({*self.collected, *positions})
+            self.collected = dict(
+                zip(wanted, self.frame.select(pl.nth(wanted)).collect(), strict=True)
+            )
+        rows = np.arange(len(self.collected[positions[0]]))
+        return HeldTable(
+            self.origin, self.names, [Batch(self.origin, rows, self.collected)]
+        ).batches(positions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +89,10 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return pl.Series(name, column.to_numpy(copy=True))
     if column.dtype.kind in "mM":
-        unit = "datetime64[us]" if column.dtype.kind == "M" else "timedelta64[us]"
-        return pl.Series(name, column.to_numpy(unit))
+        kind = "datetime64" if column.dtype.kind == "M" else "timedelta64"
+        values = pl.Series(name, column.to_numpy(f"{kind}[us]"))
+        if "ns" not in str(column.dtype):
+            return values
+        fine = pl.Series(name, column.to_numpy(f"{kind}[ns]"))
+        return fine if (fine.to_physical() % 1000 != 0).any() else values
     return series_of(name, column.astype(object).where(column.notna(), None).tolist())

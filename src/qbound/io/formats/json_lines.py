@@ -10,8 +10,8 @@ import numpy as np
 
 from qbound.core.errors import InputError
 from qbound.core.scalars import series_of
+from qbound.io.formats.files import TextFile
 from qbound.io.formats.table import Batch, Origin, Table, rows_within
-from qbound.io.formats.text import TextFile
 
 BATCH_LINES = 1 << 17
 _DECODER = json.JSONDecoder(

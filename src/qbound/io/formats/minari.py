@@ -18,14 +18,20 @@ def is_minari(source: Any) -> bool:
     return hasattr(source, "iterate_episodes")
 
 
-def open_minari(source: Any) -> Table:
-    """A row for each step. An observation or action with several parts is one label: '14, 10'."""
+def open_minari(source: Any, number: int | None) -> Table:
+    """A row for each step. An observation or action with several parts is one label: '14, 10'.
+
+    Every dataset counts its episodes from 0, so among several sources they follow its `number`.
+    """
     dataset = _loaded(source) if isinstance(source, Path) else source
     origin = Origin(f"the Minari dataset {dataset.id}", from_zero=True)
     episodes = [_steps(episode, origin) for episode in dataset.iterate_episodes()]
     if not episodes:
         raise InputError(f"{origin} has no episodes. Give a dataset with some.")
-    return HeldTable.of(origin, pl.concat(episodes, rechunk=True).get_columns())
+    steps = pl.concat(episodes, rechunk=True)
+    if number is not None:
+        steps = steps.with_columns(episode=pl.format(f"{number}/{{}}", "episode"))
+    return HeldTable.of(origin, steps.get_columns())
 
 
 def _loaded(folder: Path) -> Any:
@@ -41,6 +47,13 @@ def _loaded(folder: Path) -> Any:
 def _steps(episode: Any, origin: Origin) -> pl.DataFrame:
     states = _labels(episode.observations, f"{origin} has observations")
     steps = len(episode.rewards)
+    if len(states) == steps:  # the last observation was not recorded
+        states = states.extend_constant(None, 1)
+    if {len(states) - 1, len(episode.terminations), len(episode.truncations)} != {steps}:
+        raise InputError(
+            f"In {origin}, episode {episode.id} does not have an observation and two flags for "
+            f"each of its {steps:,} rewards. Record it again."
+        )
     return pl.DataFrame(
         {
             "episode": np.full(steps, episode.id),

@@ -11,10 +11,12 @@ import polars as pl
 from qbound.core.arrays import Ints, Mask
 from qbound.core.errors import InputError
 from qbound.core.text import plural, printable, shorten
+from qbound.io.formats.extensions import unwrapped
 
 BATCH_ROWS = 1 << 20
 BATCH_CELLS = 1 << 23  # so a batch of many columns has fewer rows
-HEAD_ROWS = 200  # how far down a header is looked for
+_IGNORED = re.compile(r"[\s_-]")
+FILE_BITS = 24  # in a table of several files, a row's number is its file's and then so many bits
 
 
 def rows_within(most: int, columns: int) -> int:
@@ -31,13 +33,22 @@ class Origin:
     untyped: bool = False  # its numbers come as text
     separator: str = ""  # that of a delimited file, which hints at its decimal mark
     categorical: frozenset[str] = frozenset()  # columns whose type says that they are labels
+    merged: frozenset[str] = frozenset()  # columns in which one cell may span several rows
+    files: tuple[str, ...] = ()  # where it has several, of which `name` is the first
 
     def __str__(self) -> str:
         return printable(self.name)
 
     def at(self, row: int) -> str:
         """One of its rows."""
-        return f"{self}, row {row}" + (" (counting from 0)" if self.from_zero else "")
+        name = self.name
+        if self.files:
+            name, row = self.files[row >> FILE_BITS], row % (1 << FILE_BITS)
+        return f"{printable(name)}, row {row}" + (" (counting from 0)" if self.from_zero else "")
+
+    def file_of(self, rows: Ints) -> Ints:
+        """The number of each row's file among `files`."""
+        return rows >> FILE_BITS if self.files else np.zeros_like(rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,6 +185,8 @@ class HeldTable:
 
 
 def _plain(values: pl.Series) -> pl.Series:
+    if isinstance(values.dtype, pl.BaseExtension | pl.Binary | pl.Object):
+        values = unwrapped(values)
     if values.dtype in (pl.Categorical, pl.Enum, pl.Null):
         values = values.cast(pl.String)
     if values.dtype.is_float():
@@ -186,31 +199,4 @@ def _plain(values: pl.Series) -> pl.Series:
 
 def simplified(name: str) -> str:
     """A column name without its letter case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]", "", name).casefold()
-
-
-@dataclass(frozen=True)
-class Header:
-    """The row that names the columns."""
-
-    row: int  # counting from 0
-    names: list[str]
-    matches: int  # how many of the expected names it has
-
-    @property
-    def merit(self) -> tuple[int, int]:
-        """Higher for a likelier header."""
-        return self.matches, sum(map(bool, self.names))
-
-
-def find_header(rows: Sequence[Sequence[str | None]], expected: Sequence[str]) -> Header:
-    """The first row with the most expected names; with none, the first that is as full as most."""
-    wanted = {simplified(name) for name in expected}
-    cells = [[(cell or "").strip() for cell in row] for row in rows] or [[]]
-    headers = [
-        Header(i, names, len(wanted.intersection(map(simplified, names))))
-        for i, names in enumerate(cells)
-    ]
-    widths = sorted(width for header in headers if (width := header.merit[1])) or [0]
-    usual = widths[len(widths) // 2]
-    return max(headers, key=lambda header: (header.matches, min(header.merit[1], usual)))
+    return _IGNORED.sub("", name).casefold()

@@ -14,7 +14,7 @@ from qbound.core.pairs import Pairs
 from qbound.core.parallel import run_each
 from qbound.core.progress import tracked
 from qbound.core.text import listing, plural, shorten
-from qbound.io.cells import EMPTY_MARKS
+from qbound.io.doubts import label_doubts, too_fine
 from qbound.io.sort.chunks import cut_into_parts
 from qbound.io.sort.pieces import Layout, Piece, Plan, pieces_of, read_each
 from qbound.io.sort.runs import SortedRun, make_runs
@@ -25,9 +25,6 @@ from qbound.states.encoder import Grid
 
 _PARTING = ("episode", "next_state", "terminated", "truncated", "cluster")
 _GAP = 1.4  # times the usual step: well past a long month, and short of one missed step
-_MANY_VALUES = 50
-_ROWS_A_VALUE = 3  # with fewer, labels hardly repeat
-_ROWS_A_DECIMAL = 30
 
 
 def sort_log(
@@ -67,7 +64,7 @@ def _sorted(
         clustered="cluster" in plan.roles,
         breaks=0 if labelled or plan.ends == "terminal" else totals.unflagged,
         undeclared_ends=totals.unflagged > 0 and not declared,
-        warnings=_caveats(pairs, totals, rows, plan),
+        warnings=(*seen.doubts, *_caveats(pairs, totals, rows, plan)),
         unordered=totals.tie,
     )
 
@@ -106,15 +103,15 @@ def _segments(
 
 
 def _caveats(pairs: Pairs, totals: Totals, rows: int, plan: Plan) -> tuple[Caveat, ...]:
-    """The warnings on a log. None depends on the order of its rows or on its files."""
+    """The warnings on a whole log."""
     states = [_texts(column) for column in pairs.states.frame]
     categories = [pl.Series(column.name, column.categories, pl.String) for column in plan.columns]
     labels = [*states, _texts(pairs.actions.frame.to_series()), *filter(len, categories)]
+    several = len(plan.origins) > 1 or bool(plan.origins[0].files)
     return (
         *(caveat for reader, _ in plan.readers for caveat in reader.warnings),
-        *(caveat for column in labels for caveat in _letter_case(column)),
-        *(caveat for column in labels for caveat in _empty_marks(column)),
-        *(caveat for column in states for caveat in _too_fine(column, rows)),
+        *(caveat for column in labels for caveat in label_doubts(column, several)),
+        *(caveat for column in states for caveat in too_fine(column, rows)),
         *_one_trajectory(plan),
         *(() if totals.tie else _gaps(totals.steps)),
         *_mismatches(totals.mismatches),
@@ -123,43 +120,6 @@ def _caveats(pairs: Pairs, totals: Totals, rows: int, plan: Plan) -> tuple[Cavea
 
 def _texts(column: pl.Series) -> pl.Series:
     return column.cast(pl.String).unique(maintain_order=True)
-
-
-def _letter_case(labels: pl.Series) -> Iterator[Caveat]:
-    look = labels.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
-    frame = pl.DataFrame({"label": labels, "look": look.str.replace_all(r"\p{Cf}", "")})
-    alike = frame.filter(pl.col("look").is_duplicated()).group_by("look", maintain_order=True)
-    if len(groups := alike.all()["label"]):
-        shown = [" and ".join(f"'{shorten(label)}'" for label in g[:3]) for g in groups.head(3)]
-        yield Caveat(
-            "label-case",
-            f"'{shorten(labels.name)}' has labels that differ only in letter case, or in ways that "
-            f"hardly show: {listing(shown, len(groups))}. They count as different; if they mean "
-            "the same, spell them alike.",
-        )
-
-
-def _empty_marks(labels: pl.Series) -> Iterator[Caveat]:
-    if len(marks := labels.filter(labels.is_in(EMPTY_MARKS))):
-        yield Caveat(
-            "missing-label",
-            f"'{shorten(labels.name)}' holds '{marks[0]}', which counts as a label like any other. "
-            "If it stands for a missing value, fill that in or remove those episodes.",
-        )
-
-
-def _too_fine(labels: pl.Series, rows: int) -> Iterator[Caveat]:
-    numbers = labels.str.replace(",", ".").cast(pl.Float64, strict=False)
-    fractional = not numbers.has_nulls() and 2 * (numbers != numbers.round()).sum() > len(labels)
-    needed = _ROWS_A_DECIMAL if fractional else _ROWS_A_VALUE
-    if len(labels) >= _MANY_VALUES and rows < needed * len(labels):
-        name = shorten(labels.name)
-        yield Caveat(
-            "fine-state",
-            f"The state column '{name}' has {len(labels):,} different values in {rows:,} rows, so "
-            "it looks like an id or a measurement, and few states recur. Leave an id out of the "
-            f"state; cut a measurement into ranges with --bins {name}=5 (bins= in Python).",
-        )
 
 
 def _one_trajectory(plan: Plan) -> Iterator[Caveat]:

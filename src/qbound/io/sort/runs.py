@@ -1,7 +1,7 @@
 """Each batch of a log as a run: its rows checked, hashed and sorted by episode and time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from qbound.core.arrays import Floats, Ints, Keys
 from qbound.core.compiled import kernel
-from qbound.core.hashing import combined, hashed
+from qbound.core.hashing import FEW_ROWS, combined, hashed
 from qbound.io.cells import as_flags, as_labels, as_numbers, numbers_in
 from qbound.io.columns import KEYWORDS
+from qbound.io.doubts import Doubts
 from qbound.io.sort.pieces import ROW_BITS, Piece, Plan, RoleBatch
 from qbound.io.sort.spill import Spilled, SpillStore
 from qbound.io.sort.vocabulary import LabelSet, distinct
@@ -44,8 +45,10 @@ def make_runs(plan: Plan, store: SpillStore, piece: Piece) -> tuple[list[SortedR
     runs, seen = [], LabelSet()
     for batch in piece.batches():
         labels, more = _labels(batch, plan)
-        seen = seen.merged(more)
         columns = _order(batch, plan, piece.number) | labels
+        ids = {role: batch[role] for role in ("episode", "cluster") if role in batch}
+        others = [cells for role in ("state", "action", "features") for cells in batch.all(role)]
+        seen = seen.merged(replace(more, doubts=Doubts.of(ids, others)))
         columns["reward"] = as_numbers(batch["reward"], "reward")
         runs.append(_sorted(columns, store))
     return runs, seen
@@ -141,6 +144,8 @@ def order_by(key: Keys, time: Times) -> Ints:
     NumPy sorts plain integers with vector instructions, ten times as fast as any sort on two keys.
     So each row's number replaces the low bits of its hash, and a kernel settles what that leaves.
     """
+    if len(key) <= FEW_ROWS:
+        return np.lexsort((time, key))
     low = np.uint64((1 << len(key).bit_length()) - 1)
     packed = key & ~low
     packed |= np.arange(len(key), dtype=np.uint64)

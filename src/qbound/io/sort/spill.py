@@ -1,10 +1,13 @@
 """Where arrays wait between steps: in memory, or in a temporary folder that workers share."""
 
+import os
 import shutil
+import signal
 import tempfile
 import uuid
 import weakref
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,8 +16,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qbound.core.errors import InputError
+from qbound.core.text import printable
 
 Arrays = Mapping[str, NDArray[Any]]
+
+_OWNERS: dict[Path, int] = {}  # the process that made each folder; a forked one must leave it be
 
 
 class Spilled(Protocol):
@@ -31,9 +37,9 @@ class SpillStore:
     """With `on_disk`, a folder that lasts as long as this object, though not as its copies."""
 
     def __init__(self, on_disk: bool) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="qbound-")) if on_disk else None
+        self.folder = _new_folder() if on_disk else None
         if self.folder:
-            weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+            weakref.finalize(self, _remove, self.folder)
 
     def put(self, arrays: Arrays) -> Spilled:
         """Keep the arrays. A task that is tried again writes a new file, so it spoils nothing."""
@@ -42,16 +48,54 @@ class SpillStore:
         try:
             return _OnDisk.of(self.folder / uuid.uuid4().hex, arrays)
         except OSError as error:
-            raise InputError(
-                f"A large log is sorted in {self.folder}, which cannot be written "
-                f"({error.strerror}). Set TMPDIR to a folder with room for 70 bytes a row, "
-                "which any workers can reach under the same path."
-            ) from error
+            raise _unusable(self.folder, error) from error
 
     def clear(self) -> None:
         """Remove the folder now."""
         if self.folder:
-            shutil.rmtree(self.folder, ignore_errors=True)
+            _remove(self.folder)
+
+
+def _new_folder() -> Path:
+    """In TMPDIR if that is set, and not silently in another place, which may be far smaller."""
+    named = os.environ.get("TMPDIR") or None
+    parent = named if named and not Path(named).is_dir() else None
+    try:
+        folder = Path(tempfile.mkdtemp(prefix="qbound-", dir=parent))
+    except OSError as error:
+        raise _unusable(parent or tempfile.tempdir or "a temporary folder", error) from error
+    _OWNERS[folder] = os.getpid()
+    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        with suppress(ValueError):  # only the main thread may set a handler
+            signal.signal(signal.SIGTERM, _clean_up_and_die)
+    return folder
+
+
+def _clean_up_and_die(number: int, _: object) -> None:
+    """By default, SIGTERM ends a program without running its finalisers."""
+    for folder in list(_OWNERS):
+        _remove(folder)
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+
+
+def _remove(folder: Path) -> None:
+    """It is renamed first, so that a task that is still running can add nothing to it."""
+    if _OWNERS.get(folder) == os.getpid():
+        doomed = folder.with_name(folder.name + "-removed")
+        with suppress(OSError):
+            folder.rename(doomed)
+        for path in (doomed, folder):
+            shutil.rmtree(path, ignore_errors=True)
+        _OWNERS.pop(folder, None)
+
+
+def _unusable(folder: Path | str, error: OSError) -> InputError:
+    return InputError(
+        f"A large log is sorted in {printable(str(folder))}, which cannot be used "
+        f"({error.strerror}). Set TMPDIR to a folder with room for 70 bytes a row, and 16 more for "
+        "each feature, which any workers can reach under the same path."
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +125,10 @@ class _OnDisk:
         return cls(path, layout)
 
     def get(self) -> Arrays:
-        mapped = np.memmap(self.path, mode="r")
+        try:
+            mapped = np.memmap(self.path, mode="r")
+        except OSError as error:
+            raise _unusable(self.path.parent, error) from error
         return {
             name: np.ndarray(shape, kind, mapped, offset)
             for name, (shape, kind, offset) in self.layout.items()

@@ -1,7 +1,7 @@
 """A log's states, actions and pairs, and the way from their hashes to their codes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,7 @@ from qbound.core.hashing import Index
 from qbound.core.labels import MAX_PAIRS, MAX_STATES, Labels, check_label_count, spelled_like
 from qbound.core.pairs import Pairs
 from qbound.io.cells import EMPTY_MARKS
+from qbound.io.doubts import Doubts
 from qbound.io.sort.pieces import Plan
 
 Types = frozenset[tuple[pl.DataType, ...]]  # each way in which some batch typed the columns
@@ -26,6 +27,7 @@ class LabelSet:
     next_states: pl.DataFrame | None = None
     state_types: Types = frozenset()
     action_types: Types = frozenset()
+    doubts: Doubts = field(default_factory=Doubts)
 
     def merged(self, other: "LabelSet") -> "LabelSet":
         """What either has seen, refused as soon as it passes a limit."""
@@ -36,6 +38,7 @@ class LabelSet:
             _union(self.next_states, other.next_states, MAX_STATES, "next states"),
             self.state_types | other.state_types,
             self.action_types | other.action_types,
+            self.doubts.merged(other.doubts),
         )
 
 

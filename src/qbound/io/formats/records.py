@@ -1,0 +1,122 @@
+"""Cutting delimited text into records, and counting their fields.
+
+Polars does not count the fields of a row of which it parses only some columns, and takes every
+quotation mark for quoting, even the one in `5" pipe`. So it is given only text that is regular.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qbound.core.arrays import Ints, Mask
+
+_QUOTE, _NEWLINE, _SPACE = b'"\n '
+_LONGEST_FIELD = 1 << 26
+_ALIKE = 0.75  # the share of fields in which two rows agree on being numbers or not
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """Whole records in regular quoting."""
+
+    text: bytes
+    separator: str
+    ends: Ints  # the position of each one's newline
+    widths: Ints  # its fields
+    quoted: Ints  # and the separators within them
+
+    @classmethod
+    def cut(cls, text: bytes, separator: str) -> tuple["Records", bytes]:
+        """The records in some lines, and the lines of a last one whose quotes are still open."""
+        codes = np.frombuffer(text, np.uint8)
+        quotes = np.flatnonzero(codes == _QUOTE) if b'"' in text else np.arange(0)
+        rest = b""
+        if separator == " " or not _is_regular(codes, quotes, separator):
+            text, rest = _requoted(text, separator)
+            codes = np.frombuffer(text, np.uint8)
+            quotes = np.flatnonzero(codes == _QUOTE)
+        ends, marks = np.flatnonzero(codes == _NEWLINE), np.flatnonzero(codes == ord(separator))
+        if len(quotes):
+            ends = ends[quotes.searchsorted(ends) % 2 == 0]
+        every = np.diff(marks.searchsorted(ends), prepend=0)
+        between = every
+        if len(quotes):
+            inside = np.diff(marks.searchsorted(quotes[: len(quotes) // 2 * 2]).reshape(-1, 2))[
+                :, 0
+            ]
+            record = ends.searchsorted(quotes[1::2])
+            between = every - np.bincount(record, inside, len(ends) + 1)[:-1].astype(np.int64)
+        stop = ends[-1] + 1 if len(ends) else 0
+        return cls(text[:stop], separator, ends, between + 1, every - between), text[stop:] + rest
+
+    @property
+    def starts(self) -> Ints:
+        """The position at which each begins."""
+        return np.append(0, self.ends[:-1] + 1)
+
+    def blank(self) -> Mask:
+        """Marks those with nothing in any field."""
+        content = np.ones(256, np.bool_)
+        content[[_QUOTE, _NEWLINE, _SPACE, ord(self.separator)]] = False
+        filled = np.logical_or.reduceat(content[np.frombuffer(self.text, np.uint8)], self.starts)
+        return np.logical_not(filled)
+
+    def swallower(self, width: int) -> int | None:
+        """The first record with a field that runs over lines which look like rows of their own."""
+        starts = self.starts
+        for record in np.flatnonzero(self.quoted >= max(width - 1, 1)):
+            first, *others = self.text[starts[record] : self.ends[record]].decode().split("\n")
+            shape = self._shape(first)
+            alike = [_alike(shape, self._shape(line), width) for line in others if line.strip()]
+            if 2 * sum(alike) > len(alike):
+                return int(record)
+        return None
+
+    def _shape(self, line: str) -> list[bool]:
+        return [bool(re.match(r'[ "]*[-+]?\d', field)) for field in line.split(self.separator)]
+
+
+def rows_in(text: str, separator: str) -> Iterator[list[str]]:
+    """The fields of each record, however it is quoted."""
+    return _reader(io.StringIO(text), separator)
+
+
+def _reader(lines: io.StringIO, separator: str) -> Iterator[list[str]]:
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_FIELD))
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _is_regular(codes: NDArray[np.uint8], quotes: Ints, separator: str) -> bool:
+    """Whether quotation marks only open a field, close one, or are doubled within one."""
+    bounds = [_QUOTE, _NEWLINE, ord(separator)]
+    before, after = codes[quotes[::2] - 1], codes[quotes[1::2] + 1]  # the text ends in a newline
+    return bool(np.isin(before, bounds).all() and np.isin(after, bounds).all())
+
+
+def _requoted(text: bytes, separator: str) -> tuple[bytes, bytes]:
+    """An empty line is added, which is a record of its own unless some quotes are still open."""
+    given, out = text.decode(), io.StringIO()
+    lines = io.StringIO(given + "\n")
+    writer = csv.writer(out, delimiter=separator, lineterminator="\n")
+    done = 0
+    for row in _reader(lines, separator):
+        if lines.tell() <= len(given):
+            writer.writerow(row)
+            done = lines.tell()
+    return out.getvalue().encode(), given[done:].encode()
+
+
+def _alike(first: list[bool], second: list[bool], width: int) -> bool:
+    if len(second) < width:
+        return False
+    sides = (first, second), (first[::-1], second[::-1])
+    return any(
+        np.mean(np.equal(a[:width], b[:width])) >= _ALIKE and any(b)
+        for a, b in sides
+        if len(a) >= width
+    )
