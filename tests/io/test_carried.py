@@ -242,3 +242,17 @@ def test_a_subset_holds_nothing_of_the_rows_left_out():
         [("d", "x", 3, "e"), ("e", "x", 4, "END")],
     ]
     assert (len(some.pairs.states), len(some.pairs.actions)) == (4, 1)
+
+
+def test_todays_dates_have_the_order_that_the_logs_needed():
+    today = SmallTable.open(pl.DataFrame({"x": ["03/04/2024"]}), []).column("x", "")
+    month_first, plain = (rows_of(log_of(x=[d]), features="x") for d in ("1/13/2024", "2024-01-13"))
+    assert read_as(today, month_first.columns[0]).to_list() == [dt.datetime(2024, 3, 4)]
+    with pytest.raises(InputError, match="day or the month first"):
+        read_as(today, plain.columns[0])
+
+
+def test_numbers_in_one_source_and_words_in_another_are_all_categories():
+    log = qbound.read_log([log_of(x=[1.0, 2.0]), log_of(x=["2", "many"])], features="x,state")
+    assert log.source.rows().columns[0].categories == ("1", "2", "many")
+    assert log.source.settings == {"features": ["x", "state"]}

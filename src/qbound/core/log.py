@@ -35,6 +35,7 @@ class Column:
     kind: Kind
     categories: tuple[str, ...] = ()  # in reading order
     whole: bool = field(default=False, compare=False)  # every value is an integer or a midnight
+    reading: str | None = field(default=None, compare=False)  # the order or format its dates needed
 
     def decoded(self, values: Floats) -> pl.Series:
         """The values as a user knows them."""

@@ -24,7 +24,7 @@ from qbound.io.cells import (
 )
 from qbound.io.dates import ORDERS, moments_of
 from qbound.io.formats.table import Cells
-from qbound.io.times import FORMAT_REMEDY, HEAD_CELLS, DateScan, likely_readings
+from qbound.io.times import FORMAT_REMEDY, HEAD_CELLS, DateScan, is_count, likely_readings
 
 MAX_CATEGORIES = 50_000
 HOUR = DAY // 24
@@ -44,26 +44,27 @@ class Profile:
     dates: DateScan | None = None  # None where they do not look like dates
     labels: pl.Series | None = field(default_factory=_NO_LABELS.clone)  # None past the limit
     odd: str | None = None  # the first cell that is no number
+    listed: bool = True  # false where `labels` lacks those of batches of numbers or dates
 
     @classmethod
     def of(cls, cells: Cells, role: Role, labelled: bool, time_format: str | None) -> "Profile":
         """The profile of one batch. A `labelled` column is known to hold categories."""
-        labels = _distinct(cells)
-        cells = _without_marks(cells).filled()
-        values, origin = cells.values, cells.origin
-        if labelled or not len(values) or values.name in origin.categorical:
-            return cls(len(values), labels=labels)
-        readings = likely_readings(cells, time_format, role)
-        dates = _scanned(cells, readings, role == "date") if readings else None
-        if values.dtype.is_numeric():
-            numbers = values.cast(pl.Float64)
-            return cls(len(values), len(values), _is_whole(numbers), dates, labels)
-        if not (origin.untyped or role == "date") or values.dtype != pl.String:
-            return cls(len(values), dates=dates, labels=labels)
-        numeric = is_number(values)
-        odd = None if numeric.all() else cells.named(~numeric)
-        whole = _is_whole(values.cast(pl.Float64, strict=False))
-        return cls(len(values), int(numeric.sum()), whole, dates, labels, odd)
+        filled = _without_marks(cells).filled()
+        values, count = filled.values, len(filled.values)
+        if labelled or not count or values.name in cells.origin.categorical:
+            return cls(count, labels=_distinct(cells))
+        readings = likely_readings(filled, time_format, role)
+        dates = _scanned(filled, readings, role == "date") if readings else None
+        if dates and dates.readings() and not values.dtype.is_numeric() and not is_count(filled):
+            return cls(count, dates=dates, listed=False)
+        spelled = values.dtype == pl.String and (cells.origin.untyped or role == "date")
+        if not (spelled or values.dtype.is_numeric()):
+            return cls(count, dates=dates, labels=_distinct(cells))
+        if (numeric := is_number(values)).all():
+            return cls(count, count, _is_whole(values), dates, listed=False)
+        return cls(
+            count, int(numeric.sum()), False, dates, _distinct(cells), filled.named(~numeric)
+        )
 
     def merged(self, other: "Profile") -> "Profile":
         """The profile of both sets of cells."""
@@ -79,11 +80,12 @@ class Profile:
             first and last and (first if first is last else first.merged(last)),
             labels,
             self.odd or other.odd,
+            self.listed and other.listed,
         )
 
     def check_limit(self, name: str) -> None:
         """Refuse a column that can only be categories, and has too many."""
-        if self.labels is None and self.numbers < self.cells and not self._dated:
+        if self.labels is None and self.is_categories:
             cause = (self.dates and self.dates.fault) or (self.odd and f"{self.odd}: no number.")
             raise InputError(
                 f"'{shorten(name)}' has more than {MAX_CATEGORIES:,} categories, which is the "
@@ -91,8 +93,9 @@ class Profile:
             )
 
     @property
-    def _dated(self) -> bool:
-        return bool(self.dates and self.dates.readings())
+    def is_categories(self) -> bool:
+        """Whether the cells are neither all numbers nor all dates."""
+        return self.numbers < self.cells and not (self.dates and self.dates.readings())
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +113,9 @@ class ColumnReader:
             _check_one_reading(name, readings)
             if profile.dates.bare:
                 return cls(Column(name, role, "number"), readings[0])
-            return cls(Column(name, role, "date", whole=profile.dates.midnights), readings[0])
+            needed = readings[0] if len(profile.dates.spans) < len(ORDERS) else None
+            column = Column(name, role, "date", whole=profile.dates.midnights, reading=needed)
+            return cls(column, readings[0])
         if profile.numbers == profile.cells and not labelled:
             return cls(Column(name, role, "number", whole=profile.whole))
         if role == "date":
@@ -140,24 +145,37 @@ class ColumnReader:
 def read_as(cells: Cells, column: Column, time_format: str | None = None) -> pl.Series:
     """A user's cells as `column.decoded` gives a log's, and null where they are empty.
 
-    Numbers are floats, dates have a time of day, and an unknown category keeps its text.
+    Numbers are floats, dates have a time of day, and an unknown category keeps its text. Dates
+    that could have the day or the month first have the order of the log's, if those had one.
     """
     cells = cells.tidy()
     if column.kind == "category":
         return _labels(cells).alias(column.name)
     cells = _without_marks(cells)
-    filled, reading = cells.filled(), None
-    if len(filled.values) and (column.kind == "date" or not is_number(filled.values.head(1))[0]):
-        scan = DateScan.of(filled, likely_readings(filled, time_format, "date") or ORDERS)
-        if column.kind == "date" and not scan.readings():
-            raise scan.refusal(column.name)
-        if scan.readings() and scan.bare == (column.kind == "number"):
-            _check_one_reading(column.name, scan.readings())
-            reading = scan.readings()[0]
-        elif column.kind == "date":
-            filled.refuse(filled.values.is_not_null(), "is '{}', which has no date", FORMAT_REMEDY)
     exact = replace(column, role="feature", whole=False)
-    return exact.decoded(ColumnReader(exact, reading).floats(cells))
+    return exact.decoded(
+        ColumnReader(exact, _reading(cells.filled(), column, time_format)).floats(cells)
+    )
+
+
+def _reading(cells: Cells, column: Column, time_format: str | None) -> str | None:
+    """That of a column's dates, or of times of day in a column of hours."""
+    if not len(cells.values) or (column.kind == "number" and is_number(cells.values.head(1))[0]):
+        return None
+    if column.reading and not time_format and DateScan.of(cells, (column.reading,)).spans:
+        return column.reading
+    scan = DateScan.of(cells, likely_readings(cells, time_format, "date") or ORDERS)
+    if column.kind == "number":
+        return scan.readings()[0] if scan.bare else None
+    if not scan.readings():
+        raise scan.refusal(column.name)
+    cells.check(cells.values.is_not_null() & scan.bare, "is '{}', which has no date", "Add it.")
+    cells.check(
+        cells.values.is_not_null() & (len(scan.readings()) > 1),
+        "is '{}', which could have the day or the month first",
+        "Write dates as 2024-01-31.",
+    )
+    return scan.readings()[0]
 
 
 def column_like(cells: Cells, time_format: str | None = None) -> Column:
@@ -224,10 +242,9 @@ def _without_marks(cells: Cells) -> Cells:
     return replace(cells, values=cells.values.set(marked, None)) if marked.any() else cells
 
 
-def _is_whole(numbers: pl.Series) -> bool:
-    return (
-        not numbers.has_nulls() and ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all()
-    )
+def _is_whole(values: pl.Series) -> bool:
+    numbers = values.cast(pl.Float64, strict=False).to_numpy()
+    return bool((numbers == np.rint(numbers)).all() and np.abs(numbers).max() < 2**53)
 
 
 def _finite_or_empty(cells: Cells) -> Floats:

@@ -25,7 +25,7 @@ KEYWORDS: dict[Role, str] = {
     "outcome": "outcomes",
 }
 MAX_COLUMNS = 1_000  # that are carried
-_LISTS = ("features", "adjust", "categories", "outcomes")  # which also take "a,b,c"
+LISTS = ("features", "adjust", "categories", "outcomes")  # which also take "a,b,c"
 _SHARING = {  # a column that was named for the second may be found by name for the first
     ("time", "state"),
     ("episode", "cluster"),
@@ -60,7 +60,7 @@ def asked_for(**arguments: Any) -> Asked:
     for role, given in arguments.items():
         listed = isinstance(given, Collection) and not isinstance(given, str | Set)
         names = tuple(given) if listed else (given,)
-        several = role in ("state", "next_state", *_LISTS)
+        several = role in ("state", "next_state", *LISTS)
         if given is None:
             asked[role] = None
         elif not all(isinstance(name, str) for name in names) or (len(names) > 1 and not several):
@@ -78,7 +78,7 @@ def asked_for(**arguments: Any) -> Asked:
 
 def expected_names(asked: Asked) -> list[str]:
     """The names that a header may be known by."""
-    lists = [name for role in _LISTS for name in asked.get(role) or () if "," in name]
+    lists = [name for role in LISTS for name in asked.get(role) or () if "," in name]
     usual = [name for role, names in asked.items() for name in names or _defaults(role)]
     return usual + [part for name in lists for part in name.split(",")]
 
@@ -174,7 +174,7 @@ def _roles(table: Table, asked: Asked) -> Roles:
 
 def _named(table: Table, role: str, names: tuple[str, ...] | None) -> tuple[int, ...]:
     remedy = f"Name the column that holds the {role} with {argument(role)}."
-    if role in _LISTS:
+    if role in LISTS:
         parts = (n.split(",") if find_column(table, n) is None else [n] for n in names or ())
         wanted = [name.strip() for name in chain.from_iterable(parts) if name.strip()]
         remedy = f"Correct the name in {argument(role)}."

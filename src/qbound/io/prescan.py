@@ -36,6 +36,10 @@ def learn_readers(
     known = {**kinds, **{n: "number" for n, role in listed if role in ("propensity", "outcome")}}
     open_roles = {name: role for name, role in listed if known.get(name) != "number"}
     profiles = _profiles(pieces, names, open_roles, kinds, time_format, executor)
+    unlisted = {n: open_roles[n] for n, p in profiles.items() if p.is_categories and not p.listed}
+    labelled: Mapping[str, Kind] = dict.fromkeys(unlisted, "category")
+    for name, again in _profiles(pieces, names, unlisted, labelled, None, executor).items():
+        profiles[name] = replace(profiles[name], labels=again.labels)
     readers = []
     for name, role in listed:
         if name not in profiles:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from qbound.core.errors import InputError, check_number, check_whole
 from qbound.core.log import Edges, Kind, Log
 from qbound.core.text import shorten
-from qbound.io.columns import KEYWORDS, asked_for, carried_roles, expected_names, roles_in
+from qbound.io.columns import KEYWORDS, LISTS, asked_for, carried_roles, expected_names, roles_in
 from qbound.io.sort import Piece
 from qbound.io.sources import open_tables, paths_in
 from qbound.io.table_source import TableSource, state_column
@@ -116,6 +116,7 @@ def read_log(
     settings = {
         "source": paths_in(source) or None,
         **{role: _as_given(names) for role, names in asked.items()},
+        **{role: pieces[0].names(role) or None for role in LISTS},
         "ends": ends,
         "bins": {**quantiles, **{name: list(edges) for name, edges in fixed.items()}} or None,
         "time_format": time_format,
