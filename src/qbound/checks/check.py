@@ -1,6 +1,6 @@
 """What a check is, and the evidence that it may look at."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
@@ -12,6 +12,8 @@ from qbound.core.interval import Interval
 from qbound.core.log import EncodedLog
 from qbound.core.pairs import CENSORED, END
 from qbound.evaluation.estimator import Assumption, Evaluation, Trial
+from qbound.evaluation.limits import Tested
+from qbound.evaluation.over_time import Timeline
 from qbound.evaluation.plug_in.comparison import Comparison
 from qbound.evaluation.plug_in.estimator import PlugInEvaluation
 from qbound.evaluation.plug_in.value import PlugInValue
@@ -34,6 +36,7 @@ class Check:
     test: Callable[["Evidence"], Iterable[str]]
     doubt: str | None = None  # given if it blocks a verdict: the words that follow "but"
     needs_holdout: bool = True
+    doubts_a_loss: bool = True  # it blocks "worse" as well as "improves"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,7 @@ class Evidence:
     baseline: Policy | None
     evaluation: Evaluation | None  # None without a hold-out
     reused: bool = False  # one of the policies was learned from rows of this log
+    limits: Sequence[Tested] = ()
 
     @cached_property
     def gain(self) -> Interval:
@@ -65,6 +69,15 @@ class Evidence:
     def scored(self) -> "DoublyRobustEvaluation":
         """The evaluation, for the checks of what only the doubly robust estimator assumes."""
         return cast("DoublyRobustEvaluation", self.evaluation)
+
+    @cached_property
+    def timeline(self) -> Timeline | None:
+        """The gain by date, where the log has one and the estimator knows each row's part."""
+        found = self.evaluation
+        date = next((each for each in self.trial.log.columns if each.role == "date"), None)
+        if date is None or found is None or found.row_influence is None:
+            return None
+        return Timeline.of(self.trial, date, found.gain, found.row_influence)
 
     @cached_property
     def sample(self) -> "Sample":

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from qbound.checks import (
+    drift,
     dropout,
     in_sample,
     leakage,
+    limits,
     markov,
     memory,
     overlap,
@@ -31,6 +33,8 @@ CHECKS: tuple[Check, ...] = (  # in the order of their warnings
     overlap.UNSUPPORTED_DECISIONS,
     memory.NOT_MARKOV,
     leakage.LEAKY_COLUMN,
+    drift.DRIFT,
+    limits.LIMIT_BROKEN,
 )
 # No check gives these, but a saved result may hold them.
 SAVED_DOUBTS = {"coarse-bins": "the bins are coarse enough to fake a gain"}
@@ -44,7 +48,8 @@ def run_checks(evidence: Evidence, assumptions: frozenset[Assumption]) -> Iterat
             yield from (Caveat(check.code, message) for message in check.test(evidence))
 
 
-def doubts() -> dict[str, str]:
+def doubts(of_a_loss: bool = False) -> dict[str, str]:
     """The codes under which a gain proves nothing, each with why. The log's own faults lead."""
     checks = sorted(CHECKS, key=lambda check: check.assumption in ALWAYS_ASSUMED)
-    return {check.code: check.doubt for check in checks if check.doubt} | SAVED_DOUBTS
+    blocking = (check for check in checks if check.doubts_a_loss or not of_a_loss)
+    return {check.code: check.doubt for check in blocking if check.doubt} | SAVED_DOUBTS

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -11,7 +12,7 @@ import polars as pl
 from qbound.core.arrays import Floats, Ints, Keys, Mask
 from qbound.core.errors import Caveat
 from qbound.core.labels import Labels
-from qbound.core.pairs import Pairs
+from qbound.core.pairs import CENSORED, Pairs
 
 Edges = Mapping[str, tuple[float, ...]]  # for each binned state column, where its bins meet
 Role = Literal["state", "feature", "adjust", "date", "propensity", "outcome"]
@@ -255,3 +256,22 @@ class Log:
             f"Log({rows.rows:,} rows, {rows.episodes:,} episodes, "
             f"{len(rows.pairs.states):,} states, {len(rows.pairs.actions):,} actions)"
         )
+
+
+def some_rows(log: EncodedLog, keep: Callable[[Chunk], Mask]) -> EncodedLog:
+    """The rows that `keep` marks, in the same states. It must be picklable."""
+    parts: list[Part] = []
+    rows = transitions = episodes = 0
+    for part in log.parts:
+        if len((chunk := _kept(keep, rows, part)).pair):
+            parts.append(HeldPart(chunk) if log.held else partial(_kept, keep, rows, part))
+            rows += len(chunk.pair)
+            transitions += int((chunk.successor != CENSORED).sum())
+            episodes += len(chunk.episode) - (chunk.first_step > 0)
+    episodes = max(episodes, 1)
+    return replace(log, parts=tuple(parts), rows=rows, transitions=transitions, episodes=episodes)
+
+
+def _kept(keep: Callable[[Chunk], Mask], first_row: int, part: Part) -> Chunk:
+    chunk = part()
+    return replace(chunk.where(keep(chunk)), first_row=first_row)

@@ -1,6 +1,7 @@
 """The estimand: a value's discount, where it starts, and the range in which it must lie."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,10 +10,13 @@ import numpy as np
 from qbound.core.arrays import Floats, Ints
 from qbound.core.compiled import kernel
 from qbound.core.counts import Counts
+from qbound.core.errors import InputError
 from qbound.core.log import EncodedLog
 from qbound.core.pairs import END
 from qbound.evaluation.plug_in.value import typical_return
 from qbound.evaluation.scores import Range
+
+TELLING_ROWS = 40  # with fewer, the observed range of rewards may well be too narrow to clip to
 
 StartKind = Literal["first", "all", "given"]
 
@@ -31,6 +35,7 @@ class Estimand:
     fixed_start: Floats | None  # the weights, where they are not estimated from the rows
     horizon: int | None = None  # the log has been cut there, and its cases hold the step
     confounding: float = 1.0  # Λ
+    anytime: bool = False  # the intervals hold at every look at a growing log
 
     def start_rows(self, counts: Counts) -> Floats | None:
         """For each state, the rows from which its start weight is estimated, if it is."""
@@ -48,6 +53,34 @@ class Estimand:
     def stand_in(self, counts: Counts) -> float:
         """The value that a point estimate gives to whatever has no rows."""
         return float(np.clip(typical_return(counts), *self.return_range))
+
+
+def value_ranges(
+    rows: EncodedLog,
+    counts: Sequence[Counts],
+    horizon: int | None,
+    reward_range: Range | None = None,
+    return_range: Range | None = None,
+) -> tuple[Range, Range, Range, bool]:
+    """An estimand's `reward_range`, `return_range`, `limits` and `rewards_stated`.
+
+    What the user has not stated is taken from the log.
+    """
+    gamma, rewards = counts[0].gamma, reward_range or rows.reward_range
+    may_end = any((each.successor == END).any() for each in counts)
+    if gamma < 1 or horizon:
+        limits = returns = discounted_range(rewards, gamma, may_end, horizon)
+    elif may_end:
+        returns = return_range or observed_range(rows)
+        limits = (0 if rewards[0] >= 0 else -math.inf, 0 if rewards[1] <= 0 else math.inf)
+    else:
+        raise InputError(
+            "gamma=1 needs episodes that terminate, and none in this log does. Use a gamma "
+            "below 1, or mark the endings with a terminated column or ends='terminal'."
+        )
+    if reward_range is None and rows.rows < TELLING_ROWS:
+        limits = (-math.inf, math.inf)
+    return rewards, return_range or returns, limits, reward_range is not None
 
 
 def discounted_range(rewards: Range, gamma: float, may_end: bool, horizon: int | None) -> Range:

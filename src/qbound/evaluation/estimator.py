@@ -29,6 +29,8 @@ class Assumption(Enum):
     OVERLAP = "practice sometimes takes the policy's action, wherever the policy leads"
     KNOWN_BEFOREHAND = "every column that is adjusted for was known before the decision"
     IGNORABLE_CENSORING = "an episode that was cut off went on like the others"
+    STEADY_GAIN = "the gain over all the tested rows is still there at the latest of them"
+    WITHIN_LIMITS = "the policy keeps to the limits that it was learned under"
 
 
 ALWAYS_ASSUMED = frozenset({Assumption.FRESH_ROWS, Assumption.LARGE_SAMPLE})

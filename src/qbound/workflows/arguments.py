@@ -16,7 +16,7 @@ from qbound.core.errors import InputError, check_number, check_whole
 from qbound.core.log import Chunk, Edges, EncodedLog, Log, Part
 from qbound.core.pairs import END
 from qbound.evaluation.counting import count
-from qbound.evaluation.estimand import Estimand, StartKind, discounted_range, observed_range
+from qbound.evaluation.estimand import Estimand, StartKind, value_ranges
 from qbound.evaluation.estimator import Trial
 from qbound.evaluation.scores import Range
 from qbound.io.keyed import Naming, same_column
@@ -25,8 +25,6 @@ from qbound.policies.policy import Policy
 from qbound.splits.split import Split
 from qbound.states.encoder import Filled, encode
 from qbound.states.step import within_horizon
-
-TELLING_ROWS = 40  # with fewer, the observed range of rewards may well be too narrow to clip to
 
 Start = str | Mapping[Any, float] | None
 
@@ -42,6 +40,7 @@ class Arguments:
     start: Start
     horizon: int | None = None
     confounding: float = 1.0
+    anytime: bool = False
 
     @classmethod
     def checked(
@@ -53,6 +52,7 @@ class Arguments:
         start: Start,
         horizon: int | None = None,
         confounding: float = 1,
+        anytime: bool = False,
     ) -> "Arguments":
         """Refuses what is wrong whatever the log."""
         if not (isinstance(start, Mapping | None) or start in ("first", "all")):
@@ -61,6 +61,8 @@ class Arguments:
             raise InputError(
                 "With a horizon, values start at episodes' first rows. Leave start out."
             )
+        if not isinstance(anytime, bool | np.bool_):
+            raise InputError(f"anytime is {anytime!r}; give True or False.")
         return cls(
             check_number("gamma", gamma, 0, 1),
             check_number("level", level, 0, 1, "()"),
@@ -69,6 +71,7 @@ class Arguments:
             start,
             None if horizon is None else check_whole("horizon", horizon, 1),
             check_number("confounding", confounding, 1, math.inf, "[)"),
+            bool(anytime),
         )
 
     def as_json(self) -> dict[str, Any]:
@@ -82,6 +85,7 @@ class Arguments:
             "start": _listed(start) if isinstance(start, Mapping) else start,
             **({} if self.horizon is None else {"horizon": self.horizon}),
             **({} if self.confounding == 1 else {"confounding": self.confounding}),
+            **({"anytime": True} if self.anytime else {}),
         }
 
     def rows_of(
@@ -128,24 +132,9 @@ class Arguments:
 
     def _estimand(self, rows: EncodedLog, split: Split, counts: Sequence[Counts]) -> Estimand:
         """The ranges and the start, with their defaults taken from the log."""
-        rewards = self.reward_range or rows.reward_range
-        may_end = any((each.successor == END).any() for each in counts)
-        if self.gamma < 1 or self.horizon:
-            limits = returns = discounted_range(rewards, self.gamma, may_end, self.horizon)
-        elif may_end:
-            returns = self.return_range or observed_range(rows)
-            limits = (0 if rewards[0] >= 0 else -math.inf, 0 if rewards[1] <= 0 else math.inf)
-        else:
-            raise InputError(
-                "gamma=1 needs episodes that terminate, and none in this log does. Use a gamma "
-                "below 1, or mark the endings with a terminated column or ends='terminal'."
-            )
-        if self.reward_range is None and rows.rows < TELLING_ROWS:
-            limits = (-math.inf, math.inf)
-        returns, stated = self.return_range or returns, self.reward_range is not None
-        start = self._start(rows, split, counts)
-        given = self.horizon, self.confounding
-        return Estimand(self.gamma, self.level, rewards, returns, limits, stated, *start, *given)
+        ranges = value_ranges(rows, counts, self.horizon, self.reward_range, self.return_range)
+        start, given = self._start(rows, split, counts), (self.horizon, self.confounding)
+        return Estimand(self.gamma, self.level, *ranges, *start, *given, self.anytime)
 
     def _start(
         self, rows: EncodedLog, split: Split, counts: Sequence[Counts]

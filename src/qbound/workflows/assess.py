@@ -1,7 +1,7 @@
 """From a policy and a trial to a result: scores, intervals, checks and a verdict."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,8 +15,9 @@ from qbound.core.errors import Caveat
 from qbound.core.interval import Interval
 from qbound.core.log import EncodedLog
 from qbound.evaluation.confounding import tolerated_confounding
-from qbound.evaluation.estimator import Evaluation, Trial
-from qbound.evaluation.registry import estimator_for
+from qbound.evaluation.estimator import Assumption, Estimator, Evaluation, Trial
+from qbound.evaluation.limits import Limit, Measures, limits_table
+from qbound.evaluation.registry import estimator_for, evaluated
 from qbound.evaluation.scores import Scores, detectable_gain, growth_needed, interval, margins
 from qbound.policies.policy import Policy
 from qbound.results.practice import changes
@@ -33,16 +34,19 @@ def assess(
     q: Floats | None = None,
     floor: float | None = None,
     reused: bool = False,
+    limits: Sequence[Limit] = (),
+    budgets: pl.DataFrame | None = None,
     warnings: Iterable[Caveat],
     settings: Mapping[str, Any],
 ) -> Result:
-    """The result for `policy`. `q` and `floor` are a learner's, where one chose it."""
+    """The result for `policy`. `q`, `floor` and `budgets` are a learner's, where one chose it."""
     estimator, pairs, visits = estimator_for(trial.log), trial.log.pairs, trial.counts.visits
-    found = estimator.evaluate(trial, policy, baseline) if trial.split.tested else None
+    found = evaluated(trial, policy, baseline) if trial.split.tested else None
     value, logged_value, gain = _intervals(found, trial.estimand.level)
-    evidence = Evidence(trial, policy, baseline, found, reused)
-    assumptions = estimator.assumptions - (found.waived if found else frozenset())
-    caveats = (*trial.log.warnings, *warnings, *run_checks(evidence, assumptions))
+    measures = Measures(trial, policy)
+    tested = [measures.test(limit) for limit in limits if found]
+    evidence = Evidence(trial, policy, baseline, found, reused, tested)
+    caveats = (*trial.log.warnings, *warnings, *run_checks(evidence, _assumed(estimator, evidence)))
     verdict = _verdict(gain, caveats)
     tolerated, curve = _tolerance(trial, found) if verdict == "improves" else (None, {})
     result = Result(
@@ -63,9 +67,31 @@ def assess(
         _pairs=pairs.table(visits=visits.astype(np.int64), q=_q(trial, found) if q is None else q),
         _changes=changes(pairs, visits, policy.on(pairs), found.gain_by_state if found else None),
         _evidence=_data_needed(trial, found),
-        _exhibits={**_columns(trial.log), **curve},
+        _outcomes=measures.outcomes(),
+        _exhibits={**_columns(trial.log), **curve, **_in_use(evidence, budgets)},
     )
     return result if found is None else _with_test(result, trial, found)
+
+
+def _assumed(estimator: Estimator, evidence: Evidence) -> frozenset[Assumption]:
+    """What the estimator needed for this log, and what its dates and the limits add."""
+    waived = evidence.evaluation.waived if evidence.evaluation else frozenset()
+    added = {Assumption.STEADY_GAIN: evidence.timeline, Assumption.WITHIN_LIMITS: evidence.limits}
+    return estimator.assumptions - waived | {each for each, present in added.items() if present}
+
+
+def _in_use(evidence: Evidence, budgets: pl.DataFrame | None) -> Exhibits:
+    """The limits, what another budget would buy, and the gain over time."""
+    exhibits, estimand = {}, evidence.trial.estimand
+    if evidence.limits:
+        exhibits["limits"] = limits_table(evidence.limits)
+    if budgets is not None and len(budgets):
+        exhibits["budget"] = budgets
+    if timeline := evidence.timeline:
+        exhibits["periods"] = timeline.periods(estimand.level)
+        if estimand.anytime:
+            exhibits["watch"] = timeline.watch(estimand.level)
+    return exhibits
 
 
 def _with_test(result: Result, trial: Trial, found: Evaluation) -> Result:
@@ -123,7 +149,8 @@ def _intervals(found: Evaluation | None, level: float) -> list[Interval | None]:
 def _verdict(gain: Interval | None, caveats: Iterable[Caveat]) -> Verdict:
     if gain is None:
         return "untested"
-    if gain.lower <= 0 <= gain.upper or doubts().keys() & {caveat.code for caveat in caveats}:
+    doubted = doubts(of_a_loss=gain.upper < 0).keys() & {caveat.code for caveat in caveats}
+    if gain.lower <= 0 <= gain.upper or doubted:
         return "inconclusive"
     return "improves" if gain.lower > 0 else "worse"
 

@@ -30,6 +30,7 @@ def evaluate(
     start: Start = None,
     horizon: int | None = None,
     confounding: float = 1,
+    anytime: bool = False,
     executor: Any = None,
 ) -> Result:
     """Test a policy on every row of a log. It must not have been chosen by looking at them.
@@ -41,6 +42,7 @@ def evaluate(
         log: What `read_log` or `simulate` returned.
         gamma: The discount, in [0, 1].
         baseline: Another policy, over which the improvement is taken instead of current practice.
+        anytime: Widen the intervals so that they hold however often this is run on a growing log.
 
     The other keywords are those of `fit`.
 
@@ -48,7 +50,7 @@ def evaluate(
         >>> qbound.evaluate(qbound.always("coupon"), log, gamma=0).improvement
     """
     arguments = Arguments.checked(
-        gamma, level, reward_range, return_range, start, horizon, confounding
+        gamma, level, reward_range, return_range, start, horizon, confounding, anytime
     )
     executor = as_executor(executor)
     rows = arguments.rows_of(log, executor)

@@ -12,9 +12,12 @@ from qbound.core.errors import Caveat, InputError, check_number, check_whole
 from qbound.core.log import Edges, EncodedLog, Log
 from qbound.core.parallel import as_executor
 from qbound.io.allowed import read_allowed
+from qbound.io.policies import read_policy
 from qbound.learners.registry import OwnLearner, learner_for, settings_of
 from qbound.learners.task import Learner
 from qbound.policies.allowed import Allowed
+from qbound.policies.policy import Policy
+from qbound.results.load import policy_in
 from qbound.results.result import Result
 from qbound.splits.at_random import AtRandom
 from qbound.splits.split import Split
@@ -22,6 +25,7 @@ from qbound.states.bins import quantile_edges
 from qbound.workflows.arguments import Arguments, Start, described, naming_of
 from qbound.workflows.assess import assess
 from qbound.workflows.learning import Learning
+from qbound.workflows.limits import limits_as_json, read_limits
 
 MOST_RULES = 200
 QUANTILE_ROWS = 1_000_000  # a larger log's bins are learned from an even sample of about this size
@@ -33,6 +37,10 @@ def fit(
     gamma: float,
     method: str | Learner | OwnLearner = "auto",
     max_rules: int = 16,
+    baseline: Any = None,
+    at_most: Mapping[str, float | str] | None = None,
+    at_least: Mapping[str, float | str] | None = None,
+    max_share: Mapping[Any, float] | None = None,
     holdout: float = 0.5,
     level: float = 0.95,
     reward_range: Sequence[float] | None = None,
@@ -52,6 +60,10 @@ def fit(
         method: "auto", "lcb-q", "vr-lcb-q", "vi-lcb", "spibb", settings such as `LCBQ(...)`, or
             a function of the training log and gamma that returns a policy in any form.
         max_rules: With features, the most rules that the policy may have.
+        baseline: A policy in any form, which is to be beaten instead of current practice.
+        at_most: For each named outcome, the highest value that it may have, or "practice".
+        at_least: Likewise, the lowest.
+        max_share: For each named action, its largest share of the discounted decisions.
         holdout: The share of episodes kept for the test. With 0 there are no intervals.
         level: The two-sided level of each interval.
         reward_range: The lowest and highest possible reward; by default those observed.
@@ -79,25 +91,41 @@ def fit(
         raise InputError(f"max_rules is {max_rules:,}; give at most {MOST_RULES}.")
 
     rows = arguments.rows_of(log, executor)
+    limits = read_limits(rows, at_most, at_least, max_share)
     split = AtRandom(holdout, seed).split(rows, executor)
     if holdout and log.source.quantiles and not rows.features:
         rows = arguments.rows_of(log, executor, _training_edges(rows, split, log.source.quantiles))
     permitted, warnings = _allowed(allowed, rows, log)
-    learning = Learning(arguments.trial(rows, split, executor), arguments, permitted, max_rules)
+    trial = arguments.trial(rows, split, executor)
+    rival = None if baseline is None else _baseline(baseline, rows, log)
+    if rival:
+        warnings += unknown_to(rows, "the baseline", rival.pairs, rival.encoder, rival.pairs.state)
+    learning = Learning(trial, arguments, permitted, max_rules, rival, limits)
     choice = learning.choose(learner)
 
     trial = replace(choice.trial, constant=learning.constant())
     policy = replace(choice.policy, trained_on=fingerprints(rows, split))
     own = {"method": settings_of(learner), "holdout": holdout, "seed": seed}
     own |= {"allowed": described(allowed)} | ({"max_rules": max_rules} if rows.features else {})
+    own |= ({"baseline": described(baseline)} if rival else {}) | limits_as_json(limits)
     return assess(
         trial,
         policy.covering(trial.log, permitted),
+        rival,
+        limits=limits,
+        budgets=choice.budgets,
         q=choice.q,
         floor=choice.floor,
         warnings=[*warnings, *choice.warnings],
         settings={"command": "fit", "log": log.source.settings, **arguments.as_json(), **own},
     )
+
+
+def _baseline(source: Any, rows: EncodedLog, log: Log) -> Policy:
+    """Ranges over a state that the log has as labels are laid over those labels."""
+    policy = read_policy(policy_in(source), naming_of(rows, log))
+    labelled = policy.encoder.edges and set(policy.encoder.names) <= set(rows.pairs.states.names)
+    return policy.tabulated(rows.pairs.states) if labelled and not rows.encoder.edges else policy
 
 
 def _allowed(source: Any, rows: EncodedLog, log: Log) -> tuple[Allowed | None, list[Caveat]]:

@@ -1,6 +1,6 @@
 """From the training rows to a policy: a table over states, a few rules, or the user's own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -14,6 +14,7 @@ from qbound.core.errors import Caveat, InputError
 from qbound.core.log import EncodedLog
 from qbound.core.text import printable
 from qbound.evaluation.estimator import Trial
+from qbound.evaluation.limits import Limit
 from qbound.evaluation.plug_in.value import Chain, or_behaviour
 from qbound.io.keyed import Naming
 from qbound.io.policies import read_policy
@@ -45,6 +46,7 @@ class Choice:
     q: Floats | None = None  # the learner's own value of each of those pairs
     floor: float | None = None
     warnings: tuple[Caveat, ...] = ()
+    budgets: pl.DataFrame | None = None  # the gain against the size of each limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,8 @@ class Learning:
     arguments: Arguments
     allowed: Allowed | None
     max_rules: int
+    baseline: Policy | None = None
+    limits: Sequence[Limit] = ()
 
     def choose(self, method: Learner | OwnLearner) -> Choice:
         """The policy that `method` learns."""
@@ -90,20 +94,31 @@ class Learning:
         task = Task(
             trial.estimand, training, _Replay(log, trial.split), self._permitted(log), tested
         )
-        learned = learner._learn(task)
+        learned, budgets = learner._learn(task), None
+        if self.baseline or self.limits:
+            from qbound.learners.constrained.tables import constrained_table
+
+            learned, budgets = constrained_table(trial, task, learned, self.baseline, self.limits)
         policy = Policy.over(log.pairs, _without_loops(trial, learned.probability), log.encoder)
         q = np.where(training.visits > 0, learned.q, np.nan)
-        return Choice(trial, policy, q, learned.floor, learned.warnings)
+        return Choice(trial, policy, q, learned.floor, learned.warnings, budgets)
 
     def _rules(self) -> Choice:
-        tree, outlook = self.rules.learn()
+        if self.baseline or self.limits:
+            from qbound.learners.constrained.rules import constrained_rules
+
+            tree, outlook, budgets = constrained_rules(
+                self.trial, self.rules, self.baseline, self.limits
+            )
+        else:
+            (tree, outlook), budgets = self.rules.learn(), None
         policy = self.rules.policy(tree)
         trial = self.arguments.in_states_of(policy, self.trial)
         pairs = trial.log.pairs
         q = np.array([outlook.q[leaf.rows].sum(axis=0) for leaf in tree.root.leaves()])
         cases = np.array([[len(leaf.rows) or np.nan] for leaf in tree.root.leaves()])
         rule = policy.pairs.states.find(pairs.states.frame)
-        return Choice(trial, policy, (q / cases)[rule[pairs.state], pairs.action])
+        return Choice(trial, policy, (q / cases)[rule[pairs.state], pairs.action], budgets=budgets)
 
     def _over_tree(self, learner: Learner) -> Choice:
         """A tabular learner, with the leaves of a tree as its states."""
@@ -116,9 +131,8 @@ class Learning:
             "no-floor", "There is no finite-sample floor: a tree's leaves are not Markov."
         )
         warnings = choice.warnings if choice.floor is None else (leaves,)
-        return Choice(
-            choice.trial, Policy.of(rules, log.pairs.actions, chances), choice.q, None, warnings
-        )
+        policy = Policy.of(rules, log.pairs.actions, chances)
+        return replace(choice, policy=policy, floor=None, warnings=warnings)
 
     def _own(self, method: OwnLearner) -> Choice:
         log, training = self.trial.log, log_of(self.trial.log, self.trial.split.training)

@@ -1,0 +1,152 @@
+"""The gain by date, from each tested row's influence on it.
+
+The tested rows are cut by date into slices of about equal size. A slice with the share m of the
+rows, whose influences sum to S, has the gain `estimate + S / m`. Sums are kept for each group and
+slice, so an episode or a cluster that spans several slices still counts as one.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+
+import numpy as np
+import polars as pl
+
+from qbound.core.arrays import Floats, Ints, Mask, max_by, sum_by
+from qbound.core.log import Chunk, Column, Part
+from qbound.core.parallel import run_each
+from qbound.evaluation.anytime import REPEATED_LOOKS, at_any_time
+from qbound.evaluation.estimator import Trial
+from qbound.evaluation.scores import End, Scores, effective_groups, interval
+from qbound.splits.split import TRAINING, Split
+
+SLICES = 48
+PERIODS = 8  # in which the gain is shown
+SAMPLED_DATES = 100_000  # a larger log is sliced by an even sample of about this size
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """A gain, and what the rows of each group and slice add to it."""
+
+    gain: Scores
+    date: Column
+    first: Floats  # each slice's earliest date
+    last: Floats
+    rows: Floats  # groups × slices
+    influence: Floats  # groups × slices
+
+    @classmethod
+    def of(
+        cls, trial: Trial, date: Column, gain: Scores, row_influence: Callable[[Chunk], Floats]
+    ) -> "Timeline":
+        """One pass finds the slices, and one sums over them."""
+        log, split, stride = trial.log, trial.split, -(-trial.log.rows // SAMPLED_DATES)
+        sample = run_each(partial(_dates, split, date.name, stride), log.parts, trial.executor)
+        cuts = _cuts(np.concatenate(list(sample)))
+        add_up = partial(_sums, split, date.name, cuts, row_influence)
+        sums, spans = reduce(_merged, run_each(add_up, log.parts, trial.executor))
+        return cls(gain, date, -spans[0], spans[1], sums[0], sums[1])
+
+    @cached_property
+    def share(self) -> Floats:
+        """Each slice's share of the tested rows."""
+        share: Floats = self.rows.sum(axis=0) / self.rows.sum()
+        return share
+
+    @cached_property
+    def position(self) -> Floats:
+        """For each slice, the share of the tested rows that came before its middle."""
+        return np.cumsum(self.share) - self.share / 2
+
+    def latest(self, share: float) -> Mask:
+        """The last slices that hold about that share of the rows; at least one, and never all."""
+        before = np.cumsum(self.share)[:-1]
+        return np.arange(len(self.share)) > np.abs(1 - before - share).argmin()
+
+    def during(self, slices: Mask) -> Scores:
+        """The gain in some of the slices."""
+        return self.gain if slices.all() else self.weighted(slices / self.share[slices].sum())
+
+    def weighted(self, weight: Floats) -> Scores:
+        """The gain with each slice's rows counted `weight` times, which must average 1.
+
+        Its ends allow for whatever those of the whole gain do at a single look.
+        """
+        sums, mass = self.influence @ weight, self.rows @ weight / self.rows.sum()
+        lower, upper = (
+            End(
+                rare_row=end.rare_row * float(weight.max()),
+                shifts={part: size for part, size in end.shifts.items() if part != REPEATED_LOOKS},
+            )
+            for end in self.gain.ends
+        )
+        return replace(
+            self.gain,
+            estimate=self.gain.estimate + float(sums.sum()),
+            influence=sums - mass * sums.sum(),
+            groups=effective_groups(self.rows @ np.abs(weight)),
+            ends=(lower, upper),
+        )
+
+    def periods(self, level: float) -> pl.DataFrame:
+        """`start`, `end`, `rows`, and the `gain` with its `lower` and `upper` end, by period."""
+        period = (self.position * PERIODS).astype(np.int64)
+        spans = [period == each for each in np.unique(period)]
+        return pl.DataFrame(
+            {
+                "start": self.date.decoded(np.array([self.first[span][0] for span in spans])),
+                "end": self.date.decoded(np.array([self.last[span][-1] for span in spans])),
+                "rows": [int(self.rows[:, span].sum()) for span in spans],
+            }
+        ).hstack(_gains([self.during(span) for span in spans], level))
+
+    def watch(self, level: float) -> pl.DataFrame:
+        """Up to each `date`: the `rows`, and the `gain` with ends that hold at every date."""
+        rows, slices = np.cumsum(self.rows.sum(axis=0)), np.arange(len(self.share))
+        looks = [at_any_time(self.during(slices <= at), rows[at], level) for at in slices]
+        dated = {"date": self.date.decoded(self.last), "rows": rows.astype(np.int64)}
+        return pl.DataFrame(dated).hstack(_gains(looks, level))
+
+
+def _gains(scores: list[Scores], level: float) -> pl.DataFrame:
+    found = (interval(each, level) for each in scores)
+    rows = [(each.estimate, each.lower, each.upper) for each in found]
+    return pl.DataFrame(rows, ["gain", "lower", "upper"], orient="row")
+
+
+def _groups(split: Split, chunk: Chunk) -> Ints:
+    bounds, group = split.runs(chunk)
+    return np.repeat(group, np.diff(bounds))
+
+
+def _dates(split: Split, name: str, stride: int, part: Part) -> Floats:
+    chunk = part()
+    every = slice(-chunk.first_row % stride, None, stride)
+    return chunk.columns[name][every][~split.training(chunk)[every]]
+
+
+def _cuts(dates: Floats) -> Floats:
+    """The dates on which each slice but the first begins. No slice is empty."""
+    if not len(dates):
+        return dates
+    return np.unique(np.sort(dates)[np.arange(SLICES) * len(dates) // SLICES])[1:]
+
+
+def _sums(
+    split: Split, name: str, cuts: Floats, row_influence: Callable[[Chunk], Floats], part: Part
+) -> tuple[Floats, Floats]:
+    """The rows and the influence of each group and slice; each slice's −first and last date."""
+    chunk, slices = part(), len(cuts) + 1
+    group = _groups(split, chunk)
+    held = group != TRAINING
+    dates, influence = chunk.columns[name][held], row_influence(chunk)[held]
+    piece = cuts.searchsorted(dates, "right")
+    cell, cells = group[held] * slices + piece, split.size * slices
+    sums = np.array([np.bincount(cell, minlength=cells), sum_by(cell, influence, cells)])
+    spans = np.array([max_by(piece, -dates, slices), max_by(piece, dates, slices)])
+    return sums.reshape(2, split.size, slices), spans
+
+
+def _merged(one: tuple[Floats, Floats], other: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    return one[0] + other[0], np.maximum(one[1], other[1])

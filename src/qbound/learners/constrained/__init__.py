@@ -1,0 +1,1 @@
+"""Learning within limits, and against a baseline."""
