@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from studies.reproduce import (
+    figure_one,
     noise_bound,
     normality,
     partial_coverage,
@@ -17,6 +18,7 @@ from studies.reproduce.findings import markdown
 
 STUDIES = {
     "sample-complexity": sample_complexity.run,
+    "figure-one": figure_one.run,
     "normality": normality.run,
     "noise-bound": noise_bound.run,
     "rates": rates.run,

@@ -1,8 +1,8 @@
 """A's Figure 1: the sweeps T(ε, γ) after which E‖Q̄_T − Q*‖∞ ≤ ε, against 1/(1−γ).
 
 The text has ε = 10⁻⁴, but appendix G has e⁻⁴, and only that is reached within its 10⁵ sweeps. Each
-pair's reward is drawn once: fresh draws would tie every action. The paper does not give its MDP,
-and the slopes depend on it, so they are measured on several.
+pair's reward is drawn once: fresh draws would tie every action. The slopes depend on the MDP,
+so they are measured on several; `figure_one` has the authors' own.
 """
 
 import math
@@ -68,7 +68,7 @@ def sweeps_needed(mdp: MDP, method: AveragedQ, trials: int, epsilon: float) -> t
         if errors[-1] <= epsilon:
             needed = crossing(sweeps, errors, epsilon)
             return needed, float(np.interp(needed, sweeps, shares))
-        runs = qbound.estimate(mdp, steps=2 * sweeps[-1], resume=runs)
+        runs = qbound.estimate(mdp, steps=2 * sweeps[-1], method=method, resume=runs)
 
 
 def _slope_claims(mdps: list[Curves]) -> Iterator[Claim]:

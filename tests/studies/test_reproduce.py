@@ -4,7 +4,7 @@ from scipy import stats
 
 import qbound
 from qbound.problems import random_mdp
-from studies.reproduce import normality, partial_coverage, sample_complexity
+from studies.reproduce import figure_one, normality, partial_coverage, sample_complexity
 from studies.reproduce.findings import Claim, markdown
 from studies.reproduce.fitting import Measured, crossing, over_seeds, slope
 from studies.reproduce.ladder import Ladder
@@ -94,6 +94,14 @@ def test_the_sweeps_needed_give_the_error_that_was_asked():
     runs = qbound.estimate(mdp, steps=round(sweeps), method=method, seed=range(128))
     errors = [abs(run.q - qbound.solve(mdp).q).max() for run in runs]
     assert np.mean(errors) == pytest.approx(0.02, rel=0.03)
+
+
+def test_a_burn_in_is_taken_out_of_the_averages_at_two_checkpoints():
+    iterates = np.random.default_rng(0).normal(size=(9, 4, 3))
+    sweeps = np.arange(1, 10)
+    errors = figure_one.Errors(sweeps, iterates.cumsum(axis=0) / sweeps[:, None, None])
+    expected = [abs(iterates[b:t].mean(axis=0)).max(axis=1).mean() for b, t in ((0, 5), (3, 9))]
+    assert errors.of_average(np.array([0, 3]), np.array([5, 9])) == pytest.approx(expected)
 
 
 def test_a_variance_ratio_ignores_bias():
