@@ -57,3 +57,30 @@ def test_a_fit_saved_without_its_coverage_explores_unless_it_had_an_allowed_tabl
     replace(result, settings=result.settings | {"allowed": "bans.csv"}).save(tmp_path)
     with pytest.raises(qbound.InputError, match="does not know them"):
         qbound.recommend(tmp_path, cases, explore=0.5)
+
+
+def worn(cases):
+    return ["replace" if wear > 1 else "keep" for wear in cases["wear"]]
+
+
+@pytest.mark.parametrize("policy", [worn, {"wear < 2": "keep", "wear >= 2": "replace"}])
+def test_the_result_for_any_form_on_a_log_of_labels_reads_the_same_once_loaded(tmp_path, policy):
+    rows = qbound.simulate(qbound.problems.machine_replacement(4), rows=2_000, horizon=20).table()
+    log = qbound.read_log(rows.rename({"state": "wear"}).drop("next_state"), state="wear")
+    result = qbound.evaluate(policy, log, gamma=0.9)
+    table = qbound.evaluate({0: "keep", 1: "keep", 2: "replace", 3: "replace"}, log, gamma=0.9)
+    result.save(tmp_path)
+    loaded = qbound.load(tmp_path)
+    assert result.improvement == table.improvement
+    assert (str(loaded), loaded._repr_html_()) == (str(result), result._repr_html_())
+
+
+def test_rules_are_tested_on_a_log_with_a_category_that_they_do_not_know(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = {"g": rng.choice(list("abc"), 600), "action": rng.integers(2, size=600)}
+    log = qbound.read_log(pl.DataFrame(rows).with_columns(reward="action"), features=["g"])
+    qbound.evaluate({"g = a": 1, "g = b": None}, log, gamma=0).save(tmp_path)
+    gain = qbound.load(tmp_path).improvement
+    assert gain.estimate == pytest.approx(
+        np.mean((rows["g"] == "a") * (1 - rows["action"])), abs=0.02
+    )

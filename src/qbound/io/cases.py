@@ -18,8 +18,10 @@ from qbound.io.tables import SmallTable
 from qbound.states.bins import binned, range_labels
 from qbound.states.encoder import Encoder, Grid
 from qbound.states.rules import Rules
+from qbound.states.step import STEP_NAMES
 
 _LACKING = "Add it, or name the state with --state (state= in Python)."
+_STEP = "Add it: after a fit with a horizon, it counts the steps of a case's episode from 0."
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +46,8 @@ class Cases:
         lone, name = name == self.lone, self.renamed.get(name, name)
         if lone:
             return self.table.states([name], _LACKING)[0].tidy()
-        cells = self.table.column(name, f"The policy reads it. {_LACKING}")
+        remedy = _STEP if name in STEP_NAMES else _LACKING
+        cells = self.table.column(name, f"The policy reads it. {remedy}")
         if not same_column(name, cells.values.name):
             raise InputError(
                 f"{cells.origin} has no column '{shorten(name)}'. The policy tells 'step' and "

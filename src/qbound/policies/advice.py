@@ -89,7 +89,7 @@ def _explored(
     is_option = np.zeros(len(state))
     is_option[decided] = options[decided, action[decided]]
     propensity = (1 - epsilon) * chance + epsilon * ratio(is_option, count)
-    return actions, action, tried, np.where(decided, propensity.clip(max=1), np.nan)
+    return actions, action, tried, np.where(decided, propensity.round(15).clip(max=1), np.nan)
 
 
 def _with_logged_actions(policy: Policy) -> tuple[Labels, Ints]:

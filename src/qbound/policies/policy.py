@@ -25,7 +25,7 @@ from qbound.policies.one_case import as_cell, cells_of
 from qbound.policies.sql import case_expression
 from qbound.states.bins import binned, range_labels
 from qbound.states.conditions import Rule, rule_text
-from qbound.states.encoder import Encoder, Grid
+from qbound.states.encoder import NO_STATE, Encoder, Grid
 from qbound.states.proposals import Proposals
 from qbound.states.rules import Rules
 from qbound.states.values import label_codes, state_codes
@@ -44,6 +44,7 @@ class Policy(Displayed):
     trained_on: Mapping[int, int] = field(default_factory=dict)  # episode hash -> hash of its rows
     coverage: Coverage | None = None  # of the log on which it was fitted or evaluated
     fingerprint: Mapping[str, Floats] = field(default_factory=dict)  # sums over its training rows
+    answers: "Policy | None" = None  # a function's, in its log's states: a report outlives it
 
     @classmethod
     def over(cls, pairs: Pairs, probability: Floats, encoder: Encoder | None = None) -> "Policy":
@@ -170,7 +171,10 @@ class Policy(Displayed):
 
     def tabulated(self, states: Labels) -> "Policy":
         """The same decisions as a plain table over `states`, each of which is taken as a case."""
-        own, parent = self.pairs, self.states_of(states.frame)
+        cases, names = states.frame, self.encoder.names
+        if cases.columns == ["state"] and len(names) == 1:  # as our tables call a lone column
+            cases = cases.to_series().to_frame(names[0])
+        own, parent = self.pairs, self.states_of(cases)
         count = np.append(np.diff(own.offsets), 0)[parent]
         first = np.repeat(own.offsets[parent] - np.cumsum(count) + count, count)
         pair = first + np.arange(len(first))
@@ -181,7 +185,9 @@ class Policy(Displayed):
 
     def on(self, pairs: Pairs) -> PairPolicy:
         """This policy over other pairs, whose states are like its own or else are cases."""
-        own = self if self._has_states_like(pairs.states) else self.tabulated(pairs.states)
+        own = self
+        if not self._has_states_like(pairs.states):
+            own = self.answers or self.tabulated(pairs.states)
         state, action = own.pairs.codes_in(pairs)
         pair = pairs.find(state, action)
         listed, missing = pair >= 0, (pair < 0) & (state >= 0)
@@ -193,15 +199,20 @@ class Policy(Displayed):
 
     def covering(self, log: EncodedLog, allowed: Allowed | None = None) -> "Policy":
         """The same policy, remembering what `log` covered and which actions are allowed."""
-        if self.pairs.states is log.pairs.states and not log.columns:
+        states = log.pairs.states
+        labelled = not log.features and set(self.encoder.names) <= set(states.names)
+        asked = self.is_function and labelled and not self._has_states_like(states)
+        answers = self.tabulated(states) if asked else None
+        if self.pairs.states is states and not log.columns:
             return replace(self, coverage=Coverage(log.pairs, allowed))
 
         def states_in(chunk: Chunk) -> Ints:
-            if self.pairs.states is log.pairs.states:
+            if self.pairs.states is states:
                 return log.pairs.state[chunk.pair]
             return self.states_of(log.cases(chunk, names=self.encoder.names or None))
 
-        return replace(self, coverage=Coverage.of(log, self.pairs.states, states_in, allowed))
+        coverage = Coverage.of(log, self.pairs.states, states_in, allowed)
+        return replace(self, coverage=coverage, answers=answers)
 
     @cached_property
     def _codes(self) -> dict[tuple[str, ...], int]:
@@ -230,7 +241,7 @@ class Policy(Displayed):
             measured = (states.frame.schema.get(name) for name in self.encoder.edges)
             unbinned = any(dtype and dtype.is_numeric() for dtype in measured)
             return (lone or set(own.names) == set(states.names)) and not unbinned
-        return lone and states.text.is_in(own.text.implode()).all()
+        return lone and states.text.is_in([*own.text, NO_STATE]).all()
 
     def _rules(self, brief: bool = False) -> dict[int, Rule]:
         """Its rules, each under one of the states that it stands for."""

@@ -79,6 +79,8 @@ def pack_policy(policy: Policy) -> Contents:
         sums = policy.fingerprint.items()
         named = (pl.DataFrame({"name": [name] * len(x), "value": x}, _SUMS) for name, x in sums)
         tables["policy/fingerprint"] = pl.concat(named)
+    if policy.answers:
+        tables |= pack_pairs(policy.answers.pairs, "answers").tables
     # A reader of version 1 would take the text of a rule for a label.
     own = Contents(_encoder_fields(policy.encoder), tables, version=1 if policy.is_table else 2)
     return pack_pairs(policy.pairs, "policy") | own | _pack_coverage(policy.coverage)
@@ -95,6 +97,7 @@ def unpack_policy(contents: Contents) -> Policy:
         dict(contents.tables["policy/trained_on"].iter_rows()),
         _unpack_coverage(contents, pairs),
         {part["name"][0]: part["value"].to_numpy() for part in sums.partition_by("name")},
+        _unpack_answers(contents),
     )
 
 
@@ -193,6 +196,13 @@ def _encoder(fields: dict[str, Any], pairs: Pairs) -> Encoder:
     if (rules := Rules.parse(fields["rules"])) is None:
         raise ValueError(fields["rules"])
     return rules
+
+
+def _unpack_answers(contents: Contents) -> Policy | None:
+    if "answers/pairs" not in contents.tables:
+        return None
+    pairs = unpack_pairs(contents, "answers")
+    return Policy.over(pairs, np.ones(len(pairs)))
 
 
 def _pack_coverage(coverage: Coverage | None) -> Contents:

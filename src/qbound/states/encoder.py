@@ -19,6 +19,8 @@ from qbound.core.parallel import run_each
 from qbound.states.bins import binned, range_labels
 from qbound.states.values import measurements
 
+NO_STATE = "(none)"  # the label of the cases to which an encoder gives no state
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -53,7 +55,7 @@ class Filled:
         """The label columns of each case's state."""
         states = self.encoder.states(cases)
         return states.with_columns(
-            column.cast(pl.String).fill_null("(none)") for column in states if column.has_nulls()
+            column.cast(pl.String).fill_null(NO_STATE) for column in states if column.has_nulls()
         )
 
 
