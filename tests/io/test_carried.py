@@ -59,7 +59,7 @@ def test_columns_are_listed_and_come_back_as_they_went_in():
     )
     (chunk,) = rows.chunks()
     expected = FRAME[(4 * chunk.columns["cost"]).astype(int)]
-    assert rows.cases(chunk).equals(expected[CASES].cast({"smoker": str, "ward": str}))
+    assert rows.cases(chunk).equals(expected[CASES].cast({"ward": str}))
     assert np.array_equal(chunk.columns["seen"], expected["seen"].dt.epoch("s") / 86_400)
     assert len(rows.pairs.states) == 1
     assert set(chunk.successor) == {0, END, CENSORED}
@@ -198,6 +198,7 @@ def test_too_many_categories_are_refused_with_the_cell_that_is_no_number(tmp_pat
     ("name", "cells", "codes"),
     [
         ("x", range(1000, 1200), ["id-feature"]),
+        ("x", [i**3 for i in range(200)], ["id-feature"]),
         ("x", [f"c{i}" for i in range(200)], ["id-feature"]),
         ("customer_id", [i % 60 for i in range(600)], ["id-feature"]),
         ("income", np.random.default_rng(0).integers(10**4, 10**6, 200), []),

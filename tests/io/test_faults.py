@@ -141,6 +141,7 @@ MONTHS = [f"01/{month:02}/{year}" for year in (2023, 2024) for month in range(1,
     [
         (log_of(action=["Wait", "wait"]), "label-case", "'Wait' and 'wait'"),
         (log_of(state=["caf\u00e9 b", "cafe\u0301\u200b  b"]), "label-case", "hardly show"),
+        (log_of(state=["north", "north."]), "label-case", "'north' and 'north.'"),
         (log_of(state=["NA", "x"]), "missing-label", "'NA'"),
         (
             log_of(time=[1, 2, 3, 7]),

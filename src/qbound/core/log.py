@@ -38,11 +38,17 @@ class Column:
     whole: bool = field(default=False, compare=False)  # every value is an integer or a midnight
     reading: str | None = field(default=None, compare=False)  # the order or format its dates needed
 
+    @property
+    def is_flag(self) -> bool:
+        """Whether its categories are only true and false, which a user knows as Booleans."""
+        return self.categories in (("false", "true"), ("false",), ("true",))
+
     def decoded(self, values: Floats) -> pl.Series:
         """The values as a user knows them."""
         series = pl.Series(self.name, values, nan_to_null=True)
         if self.kind == "category":
-            return pl.Series(self.name, self.categories, pl.String).gather(series.cast(pl.UInt32))
+            labels = pl.Series(self.name, self.categories, pl.String)
+            return (labels == "true" if self.is_flag else labels).gather(series.cast(pl.UInt32))
         if self.kind == "number":
             return series.cast(pl.Int64) if self.whole else series
         moments = (series * DAY).round().cast(pl.Int64).cast(pl.Datetime("us"))

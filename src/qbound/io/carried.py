@@ -150,7 +150,10 @@ def read_as(cells: Cells, column: Column, time_format: str | None = None) -> pl.
     """
     cells = cells.tidy()
     if column.kind == "category":
-        return _labels(cells).alias(column.name)
+        labels = _labels(cells).alias(column.name)
+        return (
+            labels == "true" if column.is_flag and labels.is_in(["false", "true"]).all() else labels
+        )
     cells = _without_marks(cells)
     exact = replace(column, role="feature", whole=False)
     return exact.decoded(
@@ -176,12 +179,6 @@ def _reading(cells: Cells, column: Column, time_format: str | None) -> str | Non
         "Write dates as 2024-01-31.",
     )
     return scan.readings()[0]
-
-
-def column_like(cells: Cells, time_format: str | None = None) -> Column:
-    """The column that these cells would be as a feature of a log."""
-    profile = Profile.of(cells.tidy(), "feature", False, time_format)
-    return ColumnReader.of(cells.values.name, "feature", profile, False).column
 
 
 def _scanned(cells: Cells, readings: tuple[str, ...], needed: bool) -> DateScan | None:

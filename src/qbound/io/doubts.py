@@ -132,7 +132,8 @@ def label_doubts(labels: pl.Series, several_files: bool) -> Iterator[Caveat]:
 
 def _letter_case(labels: pl.Series) -> Iterator[Caveat]:
     look = labels.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
-    frame = pl.DataFrame({"label": labels, "look": look.str.replace_all(r"\p{Cf}", "")})
+    look = look.str.replace_all(r"\p{Cf}", "").str.replace(r"(\p{L}{2})\.$", "$1")
+    frame = pl.DataFrame({"label": labels, "look": look})
     alike = frame.filter(pl.col("look").is_duplicated()).group_by("look", maintain_order=True)
     if len(groups := alike.all()["label"]):
         shown = [" and ".join(f"'{shorten(label)}'" for label in g[:3]) for g in groups.head(3)]

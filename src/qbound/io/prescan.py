@@ -163,4 +163,5 @@ def _is_id(column: Column, values: Floats) -> bool:
         return 2 * len(distinct) > len(values)
     expected_ties = len(values) ** 2 / (2 * (distinct[-1] - distinct[0]))
     one_width = distinct[0] >= 10**6 and len(f"{distinct[0]:.0f}") == len(f"{distinct[-1]:.0f}")
-    return len(distinct) == len(values) and bool(expected_ties > 5 or one_width)
+    serial = np.array_equal(distinct, values)
+    return len(distinct) == len(values) and bool(expected_ties > 5 or one_width or serial)
