@@ -69,6 +69,11 @@ def test_practice_can_be_the_limit_from_above_and_from_below():
     assert above.outcomes()["upper"][0] <= 0 <= below.outcomes()["lower"][0]
 
 
+def test_no_gain_is_given_up_for_a_limit_that_practice_meets():
+    rows = PROBLEM.log(0, 4_000).with_columns(cost=np.random.default_rng(0).random(4_000))
+    assert fit(rows, at_most={"cost": "practice"}).improvement.estimate >= 0
+
+
 @pytest.mark.parametrize("roles", [{}, {"features": ["state"]}])
 @pytest.mark.parametrize("share", [0, 1])
 def test_a_share_of_none_or_all_holds_for_certain(share, roles):

@@ -16,6 +16,7 @@ import polars as pl
 
 from qbound.core.arrays import Mask
 from qbound.core.interval import Interval
+from qbound.core.pairs import END
 from qbound.core.text import shorten
 from qbound.evaluation.estimator import Evaluation, Trial
 from qbound.evaluation.outcomes import (
@@ -157,8 +158,9 @@ class Measures:
     @cached_property
     def decisions(self) -> float:
         """The discounted number of the policy's decisions in an episode."""
-        if self.trial.estimand.gamma == 0:
-            return 1.0
+        gamma, sides = self.trial.estimand.gamma, self.trial.counts[:2]
+        if gamma == 0 or not any((side.successor == END).any() for side in sides):
+            return 1 / (1 - gamma)
         return max(self._evaluated(decisions, decisions).value.estimate, 1.0)
 
     def _of(self, limit: Limit) -> Evaluation:

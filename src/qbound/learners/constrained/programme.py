@@ -57,6 +57,9 @@ class Planner(Protocol[Choice]):
     def best(self, weights: Floats) -> Plan[Choice]:
         """The plan with the highest `weights` · (worth, *loads)."""
 
+    def abstaining(self) -> Plan[Choice]:
+        """The plan that keeps current practice."""
+
     def simplified(self, plan: Plan[Choice]) -> Plan[Choice]:
         """One like it that is simple enough to be a policy."""
 
@@ -79,7 +82,7 @@ class Programme(Generic[Choice]):
     """It keeps every plan that it meets, so that later solutions come cheaply."""
 
     def __init__(self, planner: Planner[Choice], loads: int) -> None:
-        self._planner, self.practice = planner, planner.practice
+        self.planner = planner
         self.free = planner.best(np.eye(1 + loads)[0])
         self.lightest = [planner.best(-unit) for unit in np.eye(1 + loads)[1:]]
         self._plans = [self.free, *self.lightest]
@@ -91,7 +94,7 @@ class Programme(Generic[Choice]):
         """The best mixture of plans or, if none fits, the nearest."""
         for _ in range(MOST_COLUMNS):
             mixture = self._mixture(np.array([plan.worth for plan in self._plans]), room)
-            new = self._planner.best(np.append(1, -mixture.prices))
+            new = self.planner.best(np.append(1, -mixture.prices))
             net = [plan.worth - mixture.prices @ plan.loads for plan in (*self._plans, new)]
             if net[-1] <= max(net[:-1]) + CLOSE * self._worth_scale:
                 break
@@ -107,7 +110,7 @@ class Programme(Generic[Choice]):
     def rounded(self, mixture: Mixture, room: Floats) -> Plan[Choice]:
         """One plan near the mixture: the best that moving one or two states at a time leads to."""
         mixed = (self._plans[each] for each in np.flatnonzero(mixture.weights > SLIVER))
-        starts = [*map(self._planner.simplified, mixed), *self._rounded]
+        starts = [*map(self.planner.simplified, mixed), *self._rounded]
         climbed = (self.climbed(plan, mixture.prices, room) for plan in starts)
         self._rounded = [max(climbed, key=lambda plan: self.merit(plan, room))]
         return self._rounded[0]
@@ -118,7 +121,7 @@ class Programme(Generic[Choice]):
         By Stein's lemma each state adds price · variance · the density at 0 of the gap to its next
         best option. That density is smoothed over half of the gap's standard error.
         """
-        moves, weights = self._planner.moves(plan), np.append(1, -prices)
+        moves, weights = self.planner.moves(plan), np.append(1, -prices)
         gap, error = weights @ moves.added, np.sqrt(weights**2 @ moves.variance) / 2
         density = ratio(np.exp(-(ratio(gap, error) ** 2) / 2), math.sqrt(2 * math.pi) * error)
         states = moves.state.max(initial=0) + 1
@@ -153,9 +156,9 @@ class Programme(Generic[Choice]):
     def climbed(self, plan: Plan[Choice], prices: Floats, room: Floats) -> Plan[Choice]:
         """The plan after every move that raises its merit."""
         for _ in range(MOST_MOVES):
-            moves, least = self._planner.moves(plan), self.merit(plan, room) + CLOSE
+            moves, least = self.planner.moves(plan), self.merit(plan, room) + CLOSE
             tried = (
-                self._planner.moved(plan, moves.state[each], moves.option[each])
+                self.planner.moved(plan, moves.state[each], moves.option[each])
                 for each in self._promising(plan, moves, prices, room)
             )
             better = next((each for each in tried if self.merit(each, room) > least), None)

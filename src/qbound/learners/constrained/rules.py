@@ -99,6 +99,10 @@ class RulePlanner:
         net = np.where(self._allowed, np.tensordot(weights, self._figures, 1), -np.inf)
         return self._plan(Drawn(weights), net.argmax(axis=1))
 
+    def abstaining(self) -> Plan[Drawn]:
+        """One rule, with no action."""
+        return self.planned(Tree(Node(np.arange(len(self.occupancy))), [ABSTAIN]))
+
     def simplified(self, plan: Plan[Drawn]) -> Plan[Drawn]:
         """The learner's tree for the same weights, with a rule to spare."""
         weights, outlooks = plan.choice.weights, self.outlooks

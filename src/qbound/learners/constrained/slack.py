@@ -22,6 +22,7 @@ from qbound.core.text import listing
 from qbound.evaluation.counting import count
 from qbound.evaluation.estimator import Trial
 from qbound.evaluation.limits import Limit, Measures
+from qbound.evaluation.plug_in.value import Chain
 from qbound.evaluation.scores import interval
 from qbound.learners.constrained.programme import Choice, Plan, Programme
 from qbound.policies.policy import Policy
@@ -71,7 +72,9 @@ class Search(Generic[Choice]):
 
     def safest(self) -> Rehearsal[Choice]:
         """The best plan that is likely to pass or, if there is none, the likeliest."""
-        room, slack = stated_room(self.limits, self.programme.practice), np.zeros(len(self.limits))
+        planner, none = self.programme.planner, np.zeros(len(self.limits))
+        room = stated = stated_room(self.limits, planner.practice)
+        slack = none
         tried: list[Rehearsal[Choice]] = []
         while len(tried) < REHEARSALS:
             plan, prices = self._within(room, slack)
@@ -83,6 +86,9 @@ class Search(Generic[Choice]):
                 break
             room, slack = new.room, new.slack
         found = max(tried, key=lambda each: each.merit)
+        if found.plan.gain < 0 and stated.min() >= 0:  # practice itself may do, and lose nothing
+            usual = self._rehearsed(planner.abstaining(), none)
+            found = max(found, usual, key=lambda each: each.merit)
         if found.chance < LIKELY:
             self._refuse_if_hopeless(tried)
         return found
@@ -92,12 +98,14 @@ class Search(Generic[Choice]):
 
         The sizes run from the tightest that can be met to the one at which it stops binding.
         """
-        rows, programme = [], self.programme
+        rows, programme, training = [], self.programme, self.trial.counts.training
+        start = self.trial.estimand.start_weights(training)
+        decisions = Chain(training, training.behaviour).occupancy(start).sum()
         for index, limit in enumerate(self.limits):
             if limit.size is None:
                 continue
             room = np.maximum(found.room - found.slack, found.plan.loads)
-            scale = limit.sign / (found.measures.decisions if limit.kind == "max_share" else 1)
+            scale = limit.sign / (decisions if limit.kind == "max_share" else 1)
             ends = programme.lightest[index].loads[index], programme.free.loads[index]
             extras = np.unique(np.append(np.linspace(*ends, BUDGETS) - room[index], 0))
             rooms = room + np.outer(extras, np.eye(len(room))[index])

@@ -125,6 +125,10 @@ class TablePlanner:
             values = _values(self._chain(choice), reward[choice], unknown)
         return self._plan(choice)
 
+    def abstaining(self) -> Plan[Ints]:
+        """Wherever it may."""
+        return self._plan(self._greedy(-self.options.probability.sum(axis=1)))
+
     def simplified(self, plan: Plan[Ints]) -> Plan[Ints]:
         """Every plan is a table already."""
         return plan
