@@ -9,7 +9,7 @@ import qbound
 from qbound.cli import terminal
 from qbound.cli.main import app
 from qbound.cli.spelling import with_flags
-from qbound.cli.values import bins_of, start_of
+from qbound.cli.values import bins_of, bins_texts, limits_of, shares_of, start_of
 from qbound.core.progress import announce
 
 COMMANDS = typer.main.get_command(app).commands
@@ -59,6 +59,7 @@ def test_each_keyword_is_a_flag_with_the_same_default(name, functions):
         ("If it can, give reward_range.", "If it can, give --reward-range."),
         ('Leave it out with --time "" (time="" in Python).', 'Leave it out with --time "".'),
         ("The log's state 'gamma=1' at gamma=1", "The log's state 'gamma=1' at --gamma 1"),
+        ("Past max_states=1,000, max_share fails", "Past --max-states 1,000, --max-share fails"),
         ("In (steps=3, ends=no) of logs/gamma=1/reward_range.csv", None),
     ],
 )
@@ -69,6 +70,16 @@ def test_keywords_in_messages_become_flags_and_labels_do_not(message, respelled)
 def test_bins_are_a_count_or_edges():
     texts = ["a=5", "b=40,60", "c=40.0", "d=40,", "e=f=-1"]
     assert bins_of(texts) == {"a": 5, "b": [40, 60], "c": [40], "d": [40], "e=f": [-1]}
+
+
+def test_bins_can_be_spelled_again():
+    bins = {"a": 5, "b=c": [40.0], "d": [-1e-07, 0.1 + 0.2]}
+    assert bins_of(bins_texts(bins)) == bins
+
+
+def test_a_limit_is_a_number_or_practice_and_a_share_may_be_in_percent():
+    assert limits_of("--at-most", ["a=-2", "b = Practice"]) == {"a": -2, "b": "practice"}
+    assert shares_of(["dose=2=0.3", "visit=25%"]) == {"dose=2": 0.3, "visit": 0.25}
 
 
 def test_a_start_state_has_a_value_for_each_column():

@@ -160,6 +160,9 @@ def test_recommend_says_when_it_passes_over_an_edited_policy(run):
 def test_the_demo_ends_on_a_verdict_and_covers_the_truth(run):
     told, printed = run("demo").out, run("demo --json").json
     assert told.endswith("Verdict: improves\n")
-    assert f"the true gain is known: {printed['true_improvement']:+.1f}, inside" in told
+    assert f"the true gain is known: {printed['true_improvement']:+.1f}, inside" in " ".join(
+        told.split()
+    )
+    assert "age >= 60" in told
     assert printed["improvement"]["lower"] < printed["true_improvement"]
     assert printed["true_improvement"] < printed["improvement"]["upper"]

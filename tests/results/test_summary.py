@@ -93,6 +93,12 @@ def test_rules_come_with_their_cases_their_practice_and_their_gain():
     ) in words(sample_of_rules())
 
 
+def test_the_json_lists_the_rules():
+    rules = sample_of_rules().to_dict()["rules"]
+    assert rules[1] == {"rule": "age < 40 and region = south", "action": None, "probability": 1}
+    assert sample().to_dict()["rules"] is None
+
+
 def test_each_column_says_how_it_was_read():
     said = "a number: age. Read as a date: sent. Read as categories: region (3), branch (12)."
     assert said in words(sample_of_rules())

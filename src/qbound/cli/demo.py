@@ -10,17 +10,16 @@ from qbound.cli.terminal import present, working
 if TYPE_CHECKING:
     from qbound.results.result import Result
 
-MACHINES, WEEKS = 1_000, 50
-REPLACED = (0.02, 0.02, 0.05, 0.1, 0.1, 0.1, 0.15, 0.3, 0.6, 0.9)  # practice, at each wear
+RENEWALS = 20_000
 STORY = (
-    f"A plant has logged {MACHINES:,} machines for {WEEKS} weeks. Each week it keeps a machine, "
-    "which earns less and breaks down more often as it wears from 0 to 9, or pays to replace it. "
-    "The crew mostly waits until wear 8. From that log alone, is there a better rule?"
+    f"An insurer has logged {RENEWALS:,} renewals: each customer's age, years with the firm, "
+    "claims and plan, whether staff called them, gave a discount or did nothing, and the profit "
+    "that followed. Staff did not choose at random. From that table alone, is there a better rule?"
 )
 
 
 def demo(output: Output, seed: Seed = 0) -> None:
-    """See the main job on a simulated plant: when to replace a machine that wears.
+    """See the main job on a simulated table: which customers to call, and which to give a discount.
 
     For example: qbound demo --out demo
     """
@@ -31,14 +30,14 @@ def demo(output: Output, seed: Seed = 0) -> None:
 
 def _run(seed: int) -> tuple["Result", float]:
     """The result on a simulated log, and the exact gain of its policy."""
-    plant = qbound.problems.machine_replacement(len(REPLACED))
-    practice = {wear: {"keep": 1 - p, "replace": p} for wear, p in enumerate(REPLACED)}
-    rows = qbound.simulate(plant, practice, rows=MACHINES * WEEKS, horizon=WEEKS, seed=seed).table()
-    rows = rows.rename({"state": "wear", "next_state": "next_wear"})
-    log = qbound.read_log(rows, state="wear", next_state="next_wear")
-    result = qbound.fit(log, gamma=plant.gamma, seed=seed)
-    learned = qbound.solve(plant, policy=result.policy, fallback=practice)
-    return result, learned.value - qbound.solve(plant, policy=practice).value
+    from qbound.cli import renewals
+    from qbound.core.errors import check_whole
+
+    table = renewals.logged(RENEWALS, check_whole("seed", seed, 0))
+    log = qbound.read_log(table, features=list(renewals.COLUMNS), action="offer", reward="profit")
+    result = qbound.fit(log, gamma=0, seed=seed)
+    advice = qbound.recommend(result, renewals.customers())
+    return result, renewals.true_gain(advice["recommended"])
 
 
 def _told(result: "Result", true_gain: float, summary: str) -> str:
@@ -49,7 +48,7 @@ def _told(result: "Result", true_gain: float, summary: str) -> str:
     assert gain is not None
     place = "inside" if gain.lower <= true_gain <= gain.upper else "outside"
     truth = (
-        "The plant is simulated, so the true gain is known: "
+        "The table is simulated, so the true gain is known: "
         f"{digits.number(true_gain, signed=True)}, {place} the {level_of(gain)} interval of "
         f"{digits.span(gain, signed=True)}."
     )

@@ -14,7 +14,7 @@ from qbound.results.wording import day, label, two_figures
 
 MOST_POINTS = 120
 MOST_BUDGETS = 4
-FACTORS = (1, 1.05, 1.1, 1.2, 1.5, 2, 3, 5, 10, 20, 50, 100, 1_000)  # the ticks of a log axis
+FACTORS = (1, 1.05, 1.1, 1.2, 1.3, 1.5, 2, 3, 5, 10, 20, 50, 100, 1_000)  # the ticks of a log axis
 TICK_GAP = 0.14  # of the axis
 
 Row = dict[str, Any]
@@ -75,14 +75,12 @@ def confounding_curve(result: Result) -> Curve | None:
     rows = _thinned(result._exhibit("confounding"), "strength", "lower")
     if len(rows) < 2:
         return None
-    marked = [("verdict lost", result.tolerated_confounding)]
-    marked += [(label(row["column"], 20), row["factor"]) for row in result._exhibit("odds")[:1]]
+    lost = result.tolerated_confounding
+    marked = [(lost, f"verdict lost: {lost:,g}")] if lost else []
+    for row in result._exhibit("odds")[:1]:
+        marked.append((row["factor"], f"{label(row['column'], 20)}: {two_figures(row['factor'])}"))
     reach = math.log(rows[-1]["strength"])
-    marks = [
-        Tick(math.log(factor), f"{name}: {two_figures(factor)}")
-        for name, factor in marked
-        if factor and math.log(factor) <= 2 * reach
-    ]
+    marks = [Tick(math.log(x), text) for x, text in marked if math.log(x) <= 2 * reach]
     width, ticks = max([reach, *(mark.x for mark in marks)]), [Tick(0, "1")]
     for factor in FACTORS:
         if ticks[-1].x + TICK_GAP * width <= math.log(factor) <= width:

@@ -17,11 +17,14 @@ from qbound.report.settings import command_of, rows_of, subject_of
 from qbound.results.result import Result
 from qbound.results.summary import Summary
 from qbound.results.summary.columns import column_table
+from qbound.results.summary.decisions import bare_rules
 from qbound.results.summary.doubts import RARELY
 from qbound.results.wording import TextTable, label, percent, two_figures
 
 MOST_PERIODS = 24
-SQL_STATES, SQL_CHARACTERS = 2_000, 20_000  # a larger policy's SQL is left out
+MOST_MERGED = 8
+SPELLED_STATES = 2_000  # a larger policy is not spelled out as rules or as SQL
+SQL_CHARACTERS = 20_000
 ESTIMATORS = {
     "plug-in": "The plug-in estimator values the policy in a model counted from the tested rows.",
     "doubly-robust": (
@@ -146,11 +149,20 @@ class ResultView:
         rows = [[label(row["column"]), two_figures(row["factor"])] for row in strongest]
         return TextTable(["logged column", "moves the odds by"], rows, labels=1)
 
+    @property
+    def merged_rules(self) -> TextTable | None:
+        """A table's states as rules, where a few say it all."""
+        policy = self.result.policy
+        if policy.is_function or len(policy.pairs.states) > SPELLED_STATES:
+            return None
+        rules = bare_rules(policy)
+        return rules if len(rules.rows) <= MOST_MERGED else None
+
     @cached_property
     def sql(self) -> tuple[str, str]:
         """The policy's SQL, or else why it is not shown."""
         elsewhere = "", "This page cannot show the expression whole. The policy's sql() gives it."
-        if len(self.result.policy.pairs.states) > SQL_STATES:
+        if len(self.result.policy.pairs.states) > SPELLED_STATES:
             return elsewhere
         try:
             sql = self.result.policy.sql()

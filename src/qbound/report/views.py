@@ -9,8 +9,7 @@ from qbound.report.solution_view import SolutionView
 from qbound.results.estimate import Estimate
 from qbound.results.result import Result
 from qbound.results.solution import Solution
-from qbound.results.summary.decisions import KEEP, RULE_WIDTH
-from qbound.results.wording import TextTable, label, percent
+from qbound.results.summary.decisions import bare_rules
 from qbound.states.rules import Rules
 
 
@@ -23,15 +22,7 @@ class PolicyView:
     def __init__(self, policy: Policy) -> None:
         self.title = repr(policy)
         self.picture = Picture.of({"Policy": policy})
-        self.rules = _rule_table(policy) if isinstance(policy.encoder, Rules) else None
-
-
-def _rule_table(policy: Policy) -> TextTable:
-    rows = [
-        [KEEP if action is None else label(action), percent(chance), label(rule, RULE_WIDTH)]
-        for rule, action, chance in policy.rules().iter_rows()
-    ]
-    return TextTable(["policy", "probability", "where"], rows, labels=1, remark=True)
+        self.rules = bare_rules(policy) if isinstance(policy.encoder, Rules) else None
 
 
 View = ResultView | EstimateView | SolutionView | PolicyView

@@ -150,6 +150,7 @@ class Result(Saved):
                 **{name: interval and interval.to_dict() for name, interval in intervals.items()},
                 **{name: getattr(self, name) for name in FIGURES},
                 CONSTANT: _json_label(self.constant_action),
+                "rules": self._listed_rules(),
                 "margins": self._margins.to_dicts(),
                 "outcomes": self._outcomes.to_dicts(),
                 "warnings": [asdict(warning) for warning in self.warnings],
@@ -157,6 +158,13 @@ class Result(Saved):
                 "settings": self.settings,
             }
         )
+
+    def _listed_rules(self) -> list[dict[str, Any]] | None:
+        """None for a table, which may have millions of states, and for a function."""
+        if self.policy.is_table or self.policy.is_function:
+            return None
+        rules = self.policy.rules().to_dicts()
+        return [rule | {"action": _json_label(rule["action"])} for rule in rules]
 
     def __str__(self) -> str:
         return str(Summary(self))

@@ -8,6 +8,7 @@ import numpy as np
 
 from qbound.core.labels import UNKNOWN
 from qbound.core.text import plural
+from qbound.policies.policy import Policy
 from qbound.results.practice import Practice
 from qbound.results.wording import Digits, TextTable, label, level_of, percent
 from qbound.states.proposals import Proposals
@@ -137,7 +138,7 @@ class Decisions:
         if over is None:
             return ""
         action = f"'{label(self.result.constant_action)}'"
-        best = f"The best single action was {action}."
+        best = f"On the rows that it learned from, the best single action was {action}."
         if over.lower == over.upper == 0:
             return f"{best} The policy comes to the same as taking it in every case."
         if over.lower > 0:
@@ -222,6 +223,15 @@ class Decisions:
     def _state(self, row: dict[str, Any]) -> list[str]:
         width = RULE_WIDTH if self.by_rule else 40
         return [label(value, width) for value in list(row.values())[: len(self.state_names)]]
+
+
+def bare_rules(policy: Policy) -> TextTable:
+    """A policy's rules, with nothing from a log."""
+    rows = [
+        [KEEP if action is None else _with_chance(label(action), chance), label(rule, RULE_WIDTH)]
+        for rule, action, chance in policy.rules().iter_rows()
+    ]
+    return TextTable(["policy", "where"], rows, labels=1, remark=True)
 
 
 def _with_chance(action: str, probability: float) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from qbound.core.interval import Interval
@@ -60,12 +60,12 @@ class Doubts:
         return f"{said} It is {size} of a margin of {number(whole)}{decisive * (part != CHANCE)}."
 
     def margins(self) -> TextTable:
-        """The parts that add to either margin."""
-        part = self.finding.digits.part
+        """The parts that add enough to either margin to show."""
+        part = partial(self.finding.digits.part, signed=False)
         rows = [
-            [label(name), *(part(x, signed=False) for x in (lower, upper)), PARTS.get(name, "")]
+            [label(name), part(lower), part(upper), PARTS.get(name, "")]
             for name, lower, upper in self.result.margins().iter_rows()
-            if lower or upper
+            if {part(lower), part(upper)} != {part(0)}
         ]
         return TextTable(["part", "below", "above", "allows for"], rows, labels=1, remark=True)
 
@@ -142,7 +142,7 @@ class Doubts:
             return f"The verdict would survive an unlogged factor of any strength{self._afresh()}."
         return (
             "The verdict would be lost to an unlogged factor that multiplies or divides the odds "
-            f"of an action by {two_figures(tolerated)}{'' if self.allowance() else self._afresh()}."
+            f"of an action by {tolerated:,g}{'' if self.allowance() else self._afresh()}."
         )
 
     def yardstick(self) -> str:

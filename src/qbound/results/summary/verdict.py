@@ -118,8 +118,9 @@ class Finding:
         facts, settings = self.result._facts, self.result.settings
         episodes = f" in {plural(facts.episodes, 'episode')}" if facts.episodes < facts.rows else ""
         states = "" if self._raw else f"{plural(facts.states, 'state')} and "
+        within = " within the horizon" if settings.get("horizon") else ""
         log = (
-            f"The log has {plural(facts.rows, 'row')}{episodes}, "
+            f"The log has {plural(facts.rows, 'row')}{within}{episodes}, "
             f"with {states}{plural(facts.actions, 'action')}."
         )
         if not self.intervals:
