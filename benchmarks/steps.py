@@ -61,14 +61,24 @@ def bare_compiled(sweeps: int, rng: np.random.Generator) -> float:
 
 def comparisons() -> Iterator[Comparison]:
     """One row for each kind of step."""
-    arrays = {f"The bare step, on {n} sweeps a call": lambda n=n: bare_vectorized(50_000, n) for n in (10, 50, 250)}
+    arrays = {
+        f"The bare step, on {n} sweeps a call": lambda n=n: bare_vectorized(50_000, n)
+        for n in (10, 50, 250)
+    }
     rng = np.random.default_rng(0)
     with threads(1):
         for kind, function, sweeps, peers in (
             ("Python", step, 2_000, {"The bare step": lambda: bare_python(2_000)}),
             ("vectorised", steps, 50_000, arrays),
-            ("compiled", compiled_step, 50_000, {"The bare step": lambda: bare_compiled(50_000, rng)}),
+            (
+                "compiled",
+                compiled_step,
+                50_000,
+                {"The bare step": lambda: bare_compiled(50_000, rng)},
+            ),
         ):
-            shop = qbound.Simulator(function, states=STATES, actions=2, gamma=0.95, vectorized=function is steps)
+            shop = qbound.Simulator(
+                function, states=STATES, actions=2, gamma=0.95, vectorized=function is steps
+            )
             work = f"The whole `estimate`, a {kind} step, {sweeps:,} sweeps, 200 × 2"
             yield compare(work, lambda s=shop, t=sweeps: qbound.estimate(s, steps=t).table(), peers)

@@ -52,7 +52,9 @@ def held(intervals: list[Interval], truth: float) -> str:
 def table_held(results: list, exact: qbound.Solution) -> str:
     """The same for the rows of the tables that have any noise."""
     truth = exact.table()
-    rows = pl.concat(result.table() for result in results).filter(pl.col("upper") - pl.col("lower") > 1e-6)
+    rows = pl.concat(result.table() for result in results).filter(
+        pl.col("upper") - pl.col("lower") > 1e-6
+    )
     rows = rows.join(truth, on=truth.columns[:-1])
     return f"{rows['q_right'].is_between(rows['lower'], rows['upper']).mean():.1%}"
 
@@ -71,7 +73,10 @@ def two_policies(mdp: MDP) -> dict[str, Any]:
 def row(mdp: MDP, run: Callable[..., list], paired: bool, **criterion: Any) -> list[str]:
     """The coverage of the table, of the value from the start, and of any gain over the baseline."""
     policies = two_policies(mdp) if paired else {}
-    results, exact = run(**policies, **criterion), solve(mdp, policy=policies.get("policy"), **criterion)
+    results, exact = (
+        run(**policies, **criterion),
+        solve(mdp, policy=policies.get("policy"), **criterion),
+    )
     cells = [table_held(results, exact), held([r.value for r in results], exact.value), ""]
     if paired:
         gain = exact.value - solve(mdp, policy=policies["baseline"], **criterion).value
@@ -101,8 +106,12 @@ def rows(seeds: range) -> Iterator[list[str]]:
         yield [name, "Average reward", *row(mdp, swept, False, criterion="average")]
         yield [name, "Average reward, a given policy", *row(mdp, swept, True, criterion="average")]
         logs = logged()
-        truth = [solve(MDP(mdp.pairs, mdp.outcomes, r._subject.start, mdp.gamma)).value for r in logs]
-        starts = np.mean([r.value.lower <= v <= r.value.upper for r, v in zip(logs, truth, strict=True)])
+        truth = [
+            solve(MDP(mdp.pairs, mdp.outcomes, r._subject.start, mdp.gamma)).value for r in logs
+        ]
+        starts = np.mean(
+            [r.value.lower <= v <= r.value.upper for r, v in zip(logs, truth, strict=True)]
+        )
         yield [name, f"A log of {ROWS:,} rows", table_held(logs, solve(mdp)), f"{starts:.1%}", ""]
     rare = with_rare_states(0.9)
     found = estimate(simulator_of(rare), steps=SWEEPS, seed=seeds)
@@ -127,13 +136,15 @@ def settling_row(mdp: MDP, precision: float, seeds: range) -> list[str]:
     q = exact.q.reshape(len(mdp.pairs.states), -1)
     losses = [(q.max(1) - q[np.arange(len(q)), r.values()["action"]]).max() for r in results]
     own = np.mean([result.samples for result in results])
-    even = np.mean([even_samples(mdp, precision, seed) for seed in seeds[: max(3, len(seeds) // 10)]])
+    even = np.mean(
+        [even_samples(mdp, precision, seed) for seed in seeds[: max(3, len(seeds) // 10)]]
+    )
     right = np.mean(np.array(losses) <= precision)
     return [f"{right:.1%}", table_held(results, exact), f"{own:,.0f}", f"{own / even:.2f}"]
 
 
 def just_beyond(actions: int, precision: float) -> MDP:
-    """The hardest case: one noisy action beats all the others by a little more than the precision."""
+    """The hardest case: one noisy action beats the others by a little more than the precision."""
     rewards = [[0] * (actions - 1) + [1.02 * precision]]
     return MDP.from_arrays(np.ones((1, actions, 1)), rewards, gamma=0.5, reward_variance=1)
 

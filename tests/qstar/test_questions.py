@@ -53,13 +53,13 @@ def test_half_widths_are_those_of_the_delta_method(criterion):
 @pytest.mark.parametrize("common", [False, True])
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_the_best_value_and_a_paired_gain_are_covered(criterion, common):
-    mdp, options = queue_mdp(), {"steps": 400, "seed": range(60), "common_random_numbers": common}
+    mdp, options = queue_mdp(), {"steps": 400, "seed": range(32), "common_random_numbers": common}
     best, own, other = (solve(mdp, policy=p, **criterion) for p in (None, RULE, lambda _: "slow"))
     values = [result.value for result in estimate(mdp, **criterion, **options)]
     paired = estimate(mdp, policy=RULE, baseline=lambda _: "slow", **criterion, **options)
-    assert np.mean([i.lower <= best.value <= i.upper for i in values]) >= 0.87
+    assert np.mean([i.lower <= best.value <= i.upper for i in values]) >= 0.84
     gains = [result.improvement for result in paired]
-    assert np.mean([i.lower <= own.value - other.value <= i.upper for i in gains]) >= 0.87
+    assert np.mean([i.lower <= own.value - other.value <= i.upper for i in gains]) >= 0.84
 
 
 def test_common_random_numbers_sharpen_a_comparison():

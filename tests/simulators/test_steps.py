@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 from qbound import AveragedQ, InputError, Simulator, estimate, load, simulate, solve
-from qbound.simulators.arrays import sampler_of
+from qbound.simulators.samplers import sampler_of
 from qbound.simulators.streams import restart, restartable
 from tests.qstar.samples import assert_same, codes, late_step, queue_mdp, queue_step, queue_steps
 
@@ -65,7 +65,7 @@ def test_common_random_numbers_are_common_within_a_sweep_only(kind):
     model = Simulator(step, states=3, actions=2, gamma=0.5, vectorized=kind == "vectorized")
     for common, distinct in ((True, 200), (False, 1_200)):
         blocks = sampler_of(model, common).blocks(0, range(200), map)
-        rewards = np.vstack([block.samples.reward for block in blocks])
+        rewards = np.vstack([block.samples.reward.copy() for block in blocks])
         assert len(np.unique(rewards)) == distinct
         assert len(np.unique(rewards[:, 0])) == 200
 

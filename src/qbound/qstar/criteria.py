@@ -4,9 +4,10 @@ A criterion solves a model, and says how an error Z of the model's backups sprea
 solution. The intervals and the allocation of samples are written once, over this seam.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -30,6 +31,7 @@ from qbound.qstar.evidence import Shock, Term
 from qbound.qstar.propagation import ROUGH
 
 NEARLY_UNDISCOUNTED = 1 - 1e-6
+FORBIDDING = 1e4  # times the span of the rewards: a cost that keeps a pair out of a best policy
 SEVERAL_GAINS = Caveat(
     "gain-depends-on-start",
     "In the transitions sampled so far, the average reward depends on the start, because some "
@@ -53,39 +55,41 @@ class Solved(NamedTuple):
 Errors = Iterator[tuple[int, Floats, Floats]]  # a step, and its ΔQ and ΔV with a column a shock
 
 
-class Criterion(Protocol):
+class Criterion(ABC):
     """A table's rows are the pairs, once for each step that has a policy of its own."""
-
-    ordered: ClassVar[bool]  # no policy's q is above the best one's
 
     def rows(self, pairs: Pairs) -> Pairs:
         """The rows of its table."""
+        return pairs
 
+    @abstractmethod
     def reach(self, gamma: float) -> float:
         """The value of a reward of 1 at every step."""
 
+    @abstractmethod
     def best(self, mdp: SparseMDP, guess: Floats | None) -> Solved:
         """The optimal policy. `guess` may be near its values."""
 
+    @abstractmethod
     def follow(self, mdp: SparseMDP, probability: Floats) -> Solved:
         """The policy that takes each row with that probability."""
 
+    @abstractmethod
     def errors(self, mdp: SparseMDP, solved: Solved, shocks: Iterator[Shock]) -> Errors:
         """Forwards: what the shocks do to every value."""
 
+    @abstractmethod
     def influence(self, mdp: SparseMDP, solved: Solved, weight: Floats | None) -> list[Term]:
         """Backwards: the terms of the error of Σ weight × q, or without a `weight`, of `worth`."""
 
+    def shifts(self, mdp: SparseMDP, best: Solved, plausible: Mask) -> tuple[float, float]:
+        """How far every q may fall and rise, if another policy of `plausible` rows is the best."""
+        return 0.0, 0.0
+
 
 @dataclass(frozen=True)
-class Discounted:
+class Discounted(Criterion):
     """ΔV = (I − γP_π)⁻¹ Z_π and ΔQ = Z + γP ΔV."""
-
-    ordered: ClassVar[bool] = True
-
-    def rows(self, pairs: Pairs) -> Pairs:
-        """See `Criterion`."""
-        return pairs
 
     def reach(self, gamma: float) -> float:
         """See `Criterion`."""
@@ -121,12 +125,11 @@ class Discounted:
 
 
 @dataclass(frozen=True, eq=False)
-class FiniteHorizon:
+class FiniteHorizon(Criterion):
     """ΔQ_t = Z_t + γP ΔV_{t+1}, from ΔV_H = 0. The same samples make the Z_t of every step."""
 
     steps: int
     terminal_reward: Floats
-    ordered: ClassVar[bool] = True
 
     def rows(self, pairs: Pairs) -> Pairs:
         """See `Criterion`."""
@@ -172,18 +175,12 @@ class FiniteHorizon:
 
 
 @dataclass(frozen=True)
-class LongRunAverage:
+class LongRunAverage(Criterion):
     """Δg = P* Z_π, Δh = D Z_π − P* ΔP_π D h and ΔQ = Z − Δg + P Δh, for the deviation matrix D.
 
     The model's γ must be 1, and the gain the same from every state. Each policy's bias is centred
-    on its own stationary distribution, so a worse policy may have a higher q.
+    on its own stationary distribution, so the bias jumps where two policies are tied.
     """
-
-    ordered: ClassVar[bool] = False
-
-    def rows(self, pairs: Pairs) -> Pairs:
-        """See `Criterion`."""
-        return pairs
 
     def reach(self, gamma: float) -> float:
         """See `Criterion`."""
@@ -214,6 +211,17 @@ class LongRunAverage:
             return Discounted().influence(replace(mdp, gamma=NEARLY_UNDISCOUNTED), solved, weight)
         shares = solved.chain.shares(mdp.start)[mdp.pairs.state]
         return [Term(shares * solved.probability, solved.futures[0])]
+
+    def shifts(self, mdp: SparseMDP, best: Solved, plausible: Mask) -> tuple[float, float]:
+        """See `Criterion`. The extremes of P*h over those policies are themselves best gains."""
+        bias = best.futures[0][mdp.pairs.state]
+
+        def highest(reward: Floats) -> float:
+            paid = mdp.outcomes.spread(np.where(plausible, reward, -FORBIDDING * np.ptp(bias)))
+            rewarded = replace(mdp, outcomes=replace(mdp.outcomes, reward=paid))
+            return max(0.0, float(mdp.start @ optimise_average(rewarded).gain))
+
+        return highest(bias), highest(-bias)
 
     def _solved(self, mdp: SparseMDP, average: Average) -> Solved:
         gain = float(mdp.start @ average.gain)

@@ -187,7 +187,7 @@ class CommonEvidence(Evidence):
 
     def _rest(self, terms: Terms, surprise: Floats) -> Floats:
         spread = self._spread(terms)
-        return self.scale * np.maximum(spread.miss, spread.unseen_miss)
+        return np.copysign(self.scale * np.maximum(spread.miss, spread.unseen_miss), _paid(terms))
 
 
 class Shock(NamedTuple):

@@ -108,7 +108,7 @@ def _widened(old: OutcomeCounts, successor: Ints, column: Ints, states: int) -> 
         for row in range(old.offsets[pair], old.offsets[pair + 1]):
             seen_by[old.successor[row] + 1] = pair
         for t in range(len(successor) if j >= 0 else 0):
-            state = np.uint32(successor[t, np.uint64(j)] + 1)
+            state = np.uint32(successor[np.uint64(t), np.uint64(j)] + 1)
             if seen_by[state] != pair:
                 rows, seen_by[state] = rows + 1, pair
         offsets[pair + 1] = offsets[pair] + rows
@@ -120,7 +120,8 @@ def _add(
     old: OutcomeCounts, samples: Samples, column: Ints, first: int, states: int, out: OutcomeCounts
 ) -> None:
     row_of, sums = np.full(states + 1, -1), out.sums  # rows of earlier pairs are below `begin`
-    batched, (successor, rewards) = sums.shape[1] > BATCH, samples
+    successor, rewards = samples
+    batched, varies = sums.shape[1] > BATCH, len(rewards) > 1
     for pair, j in enumerate(column):
         begin = free = out.offsets[pair]
         for row in range(old.offsets[pair], old.offsets[pair + 1]):
@@ -129,16 +130,16 @@ def _add(
                 sums[free, k] = old.sums[row, k]
             free += 1
         for t in range(len(successor) if j >= 0 else 0):
-            state = np.uint32(successor[t, np.uint64(j)] + 1)
-            reward = rewards[np.uint64(min(t, len(rewards) - 1)), np.uint64(j)]
+            state = np.uint32(successor[np.uint64(t), np.uint64(j)] + 1)
+            reward = rewards[np.uint64(t * varies), np.uint64(j)]
             if row_of[state] < begin:
                 row_of[state], out.successor[free], sums[free, FIRST] = free, state - 1, reward
                 free += 1
             at, parity = np.uint64(row_of[state]), (first + t) & 1
-            sums[at, COUNT + parity] += 1
+            sums[at, np.uint64(COUNT + parity)] += 1
             excess = reward - sums[at, FIRST]
             if excess != 0:
-                sums[at, EXCESS + parity] += excess
+                sums[at, np.uint64(EXCESS + parity)] += excess
                 sums[at, SQUARES] += excess * excess
                 if abs(excess) > abs(sums[at, FARTHEST]):
                     sums[at, FARTHEST] = excess

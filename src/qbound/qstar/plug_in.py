@@ -154,7 +154,7 @@ def _policy_bands(valued: Valued) -> Bands:
         q + margin,
         valued.rows.best(probability),
         value - value_margin,
-        _settled(valued, q),
+        _without(valued.rows, _close(valued, q)),
         probability,
         value,
         value + value_margin,
@@ -174,23 +174,18 @@ def _paired(policy: Valued, baseline: Valued) -> Ends:
 def _best_bands(best: Valued, sharp: bool) -> Bands:
     q, chosen = best.solved.q, best.solved.probability > 0
     fair_q, fair_values, fair_worth = _cross_fit(best)
-    settled = _settled(best, fair_q)
-    rivals = [best, *_optimistic(best)]
-    tied = best
-    if not settled.all():
+    close = _close(best, fair_q)
+    settled, tied, (fall, rise) = _without(best.rows, close), best, (0.0, 0.0)
+    if close.any():
         unsure = (chosen & ~settled).reshape(len(best.solved.futures), -1).any(axis=0)
         tied = replace(
             best, evidence=replace(best.evidence, inflation=1 + TIED_CORRELATION * unsure)
         )
-    margin, slack = tied.margin, ROUNDING * np.abs(q)
-    lower, value_lower = (
-        np.minimum(q, fair_q) - margin,
-        np.minimum(best.values(q), fair_values) - margin,
-    )
-    upper = np.max([rival.solved.q + rival.margin for rival in rivals], axis=0)
-    if not best.criterion.ordered:
-        lower = np.min([lower, *(rival.solved.q - rival.margin for rival in rivals)], axis=0)
-        upper, value_lower = np.maximum(upper, fair_q + margin), np.minimum(value_lower, lower)
+        fall, rise = best.criterion.shifts(best.evidence.mdp, best.solved, chosen | close)
+    lower = np.minimum(q - fall, fair_q) - tied.margin
+    value_lower = np.minimum(best.values(q) - fall, fair_values) - tied.margin
+    rivals, slack = [best, *_optimistic(best)], ROUNDING * np.abs(q)
+    upper = np.max([q + rise + best.margin, *(r.solved.q + r.margin for r in rivals)], axis=0)
     bands = Bands(q, lower - slack, upper + slack, chosen, value_lower - slack, settled)
     if not sharp:
         return bands
@@ -227,12 +222,17 @@ def _optimistic(best: Valued) -> list[Valued]:
     return []
 
 
-def _settled(valued: Valued, fair_q: Floats) -> Mask:
-    """Whether each of a state's other actions trails by its margin, on both estimates."""
-    rows, leads = valued.rows, [valued.values(q) - q for q in (valued.solved.q, fair_q)]
-    close = np.minimum(*leads) < valued.lead_margin - valued.tolerance
-    settled: Mask = (rows.total(close & (valued.solved.probability < 1)) == 0)[rows.state]
-    return settled
+def _close(valued: Valued, fair_q: Floats) -> Mask:
+    """The other actions that fail to trail by their margin, on one estimate or on both."""
+    leads = [valued.values(q) - q for q in (valued.solved.q, fair_q)]
+    close: Mask = np.minimum(*leads) < valued.lead_margin - valued.tolerance
+    return close & (valued.solved.probability < 1)
+
+
+def _without(rows: Pairs, marked: Mask) -> Mask:
+    """For each row, whether its state has none of the `marked`."""
+    free: Mask = (rows.total(marked) == 0)[rows.state]
+    return free
 
 
 def _rare(valued: Valued) -> tuple[int, ...]:

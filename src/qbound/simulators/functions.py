@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import repeat
-from types import NoneType
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qbound.core.arrays import Floats, Ints
+from qbound.core.compiled import kernel
 from qbound.core.pairs import END
 from qbound.core.parallel import TASKS_AHEAD
 from qbound.io.models.names import LARGEST_REWARD
@@ -17,8 +18,10 @@ from qbound.simulators.simulator import Simulator, note_pair
 from qbound.simulators.streams import generator, restart, restartable
 from qbound.simulators.sweeps import Block, Each, Samples, pieces
 
-SAMPLES_A_TASK = 8_192
+SAMPLES_A_TASK = 4_096
 UNCODED = -9  # as a successor: not among the states
+
+Memory = dict[str, NDArray[Any]]
 
 
 @dataclass
@@ -28,12 +31,20 @@ class Draft:
     simulator: Simulator
     pairs: Ints
     sweeps: range
+    memory: Memory
     filled: int = 0  # samples
     found: dict[Any, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.size = len(self.sweeps) * len(self.pairs)  # at which it ends
-        self.successor, self.reward = np.empty(self.size, np.int32), np.empty(self.size)
+        self.successor, self.reward = self.column("code", np.int32), self.column("paid", np.float64)
+
+    def column(self, name: str, kind: Any, *shape: int) -> NDArray[Any]:
+        """Room for a value a sample. It is used again, as fresh pages can cost more than a step."""
+        size = len(self.sweeps) * len(self.pairs)
+        if len(self.memory.get(name, ())) < size or size == 0:
+            self.memory[name] = np.zeros((size, *shape), kind)
+        return self.memory[name][:size]
 
     def pair_at(self, place: int) -> tuple[Any, Any]:
         """The state and action of a sample, as the user gave them."""
@@ -41,30 +52,28 @@ class Draft:
         state, action = simulator.pairs.state[pair], simulator.pairs.action[pair]
         return simulator._states[state], simulator._actions[action]
 
-    def extend(self, successor: Ints, reward: Floats, answer_at: Callable[[Any], Any]) -> None:
+    def extend(self, successor: Ints, reward: Floats, answer_at: Callable[[int], Any]) -> None:
         """Add samples. Where one is uncoded or has no fit reward, `answer_at` it is looked into."""
         first, stop = self.filled, self.filled + len(reward)
-        self.successor[first:stop], self.reward[first:stop] = successor, reward
-        sound = len(reward) == 0 or (
-            successor.min() > UNCODED
-            and -LARGEST_REWARD < reward.min() <= reward.max() < LARGEST_REWARD
-        )
-        if not sound:
-            for place in np.flatnonzero((successor == UNCODED) | ~(abs(reward) < LARGEST_REWARD)):
-                if first + place >= self.size:
+        if not _copied(successor, reward, self.successor[first:stop], self.reward[first:stop]):
+            faulty = np.flatnonzero((successor == UNCODED) | ~(abs(reward) < LARGEST_REWARD))
+            for place in (first + faulty).tolist():
+                if place >= self.size:
                     break
-                self.filled = first + int(place)
-                self._put(answer_at(place))
+                self.filled = place
+                self.successor[place], self.reward[place] = self.checked(
+                    place, answer_at(place - first)
+                )
         self.filled = min(stop, self.size)
 
-    def _put(self, answer: Any) -> None:
-        place, codes, width = self.filled, self.simulator._codes, len(self.pairs)
-        state, self.reward[place], ended = self.simulator._checked(*self.pair_at(place), answer)
-        if not ended and state not in codes:
-            self.size = (place // width + 1) * width
-            self.successor[place] = self.found.setdefault(state, len(codes) + len(self.found))
-        else:
-            self.successor[place] = END if ended else codes[state]
+    def checked(self, place: int, answer: Any) -> tuple[int, float]:
+        """One answer's successor and reward. A new state makes this sweep the last."""
+        codes, width = self.simulator._codes, len(self.pairs)
+        state, reward, ended = self.simulator._checked(*self.pair_at(place), answer)
+        if ended or state in codes:
+            return END if ended else codes[state], reward
+        self.size = (place // width + 1) * width
+        return self.found.setdefault(state, len(codes) + len(self.found)), reward
 
     def block(self) -> Block:
         """The whole sweeps."""
@@ -88,8 +97,9 @@ class FunctionSampler:
     ) -> Iterator[Block]:
         """See `Sampler`. The sweeps before a failure are yielded before it is raised."""
         pairs = np.arange(len(self.model.pairs)) if pairs is None else pairs
-        tasks = self._tasks(sweeps, len(pairs), shared=each is not map)
-        for block, failure in each(partial(self._draw, seed, pairs), tasks):
+        shared = each is not map
+        draw = partial(self._draw, seed, pairs, None if shared else {})
+        for block, failure in each(draw, self._tasks(sweeps, len(pairs), shared)):
             yield block
             if failure is not None:
                 raise failure
@@ -120,8 +130,10 @@ class FunctionSampler:
         most = len(sweeps) // TASKS_AHEAD if shared else len(sweeps)  # workers share even a few
         return pieces(sweeps, max(1, min(SAMPLES_A_TASK // width, most)))
 
-    def _draw(self, seed: int, pairs: Ints, sweeps: range) -> tuple[Block, BaseException | None]:
-        draft = Draft(self.model, pairs, sweeps)
+    def _draw(
+        self, seed: int, pairs: Ints, memory: Memory | None, sweeps: range
+    ) -> tuple[Block, BaseException | None]:
+        draft = Draft(self.model, pairs, sweeps, {} if memory is None else memory)
         try:
             self._fill(draft, seed)
         except (Exception, KeyboardInterrupt) as failure:
@@ -129,18 +141,50 @@ class FunctionSampler:
         return draft.block(), None
 
     def _fill(self, draft: Draft, seed: int) -> None:
-        step, answers = self.model._step, list[Any]()
+        """An answer in the usual form is coded on the spot, and the rewards are checked at once."""
+        step, codes = self.model._step, self.model._codes
+        successors, rewards = list[int](), list[Any]()
         states, actions = (labels[draft.pairs].tolist() for labels in self._arguments)
+        false, true = np.False_, np.True_
         try:
-            for done, generators in enumerate(self._generators(seed, draft.sweeps), 1):
-                answers.extend(map(step, states, actions, generators))
-                if len(answers) < done * len(states):  # `extend` took it for the end of the pairs
-                    raise RuntimeError("The simulator raised StopIteration.")
-        except (Exception, KeyboardInterrupt) as error:
-            note_pair(error, *draft.pair_at(len(answers)))
-            raise
+            for generators in self._generators(seed, draft.sweeps):
+                for state, action, rng in zip(states, actions, generators, strict=False):
+                    try:
+                        answer = step(state, action, rng)
+                    except Exception as error:
+                        note_pair(error, state, action)
+                        raise
+                    try:
+                        after, reward, ended = answer
+                        if ended is False or ended is false:
+                            code = codes[after]
+                        else:
+                            code = END if ended is True or ended is true else UNCODED
+                    except (KeyError, TypeError, ValueError):
+                        code = UNCODED
+                    if code == UNCODED:
+                        code, reward = draft.checked(len(rewards), answer)
+                    successors.append(code)
+                    rewards.append(reward)
+                if draft.found:
+                    break
         finally:
-            draft.extend(*_coded(answers, self.model._codes), answers.__getitem__)
+            self._keep(draft, successors[: len(rewards)], rewards)
+
+    def _keep(self, draft: Draft, successors: list[int], rewards: list[Any]) -> None:
+        try:
+            paid = np.fromiter(rewards, np.float64, len(rewards))
+        except (TypeError, ValueError):
+            paid = np.full(len(rewards), np.nan)
+
+        def answer_at(place: int) -> tuple[Any, Any, bool]:
+            code, states = (
+                successors[place],
+                [*self.model._states, *draft.found] if draft.found else self.model._states,
+            )
+            return None if code == END else states[code], rewards[place], code == END
+
+        draft.extend(np.fromiter(successors, np.int32, len(rewards)), paid, answer_at)
 
     @cached_property
     def _arguments(self) -> tuple[Any, Any]:
@@ -167,19 +211,11 @@ class FunctionSampler:
         return map(rewinding, sweeps)
 
 
-def _coded(answers: list[Any], codes: dict[Any, int]) -> tuple[Ints, Floats]:
-    """The successors and rewards of answers in the usual form, at once. Others are left uncoded."""
-    count = len(answers)
-    try:
-        states, rewards, ends = zip(*answers, strict=True)
-        kinds = set(map(type, ends))
-        if kinds <= {bool, np.bool_} or (
-            kinds <= {bool, int, NoneType} and set(ends) <= {0, 1, None}
-        ):
-            successor = np.fromiter(map(codes.get, states, repeat(UNCODED)), np.int32, count)
-            if any(ends):
-                successor[np.fromiter(ends, np.bool_, count)] = END
-            return successor, np.fromiter(rewards, np.float64, count)
-    except (TypeError, ValueError):
-        pass
-    return np.full(count, UNCODED, np.int32), np.zeros(count)
+@kernel
+def _copied(successor: Ints, reward: Floats, successor_out: Ints, reward_out: Floats) -> bool:
+    """Copy samples, and say whether all are coded and have a fit reward."""
+    faults = 0
+    for i in range(len(reward)):
+        successor_out[i], reward_out[i] = successor[i], reward[i]
+        faults += (successor[i] == UNCODED) | (not abs(reward[i]) < LARGEST_REWARD)
+    return faults == 0

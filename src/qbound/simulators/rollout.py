@@ -12,10 +12,10 @@ from qbound.core.compiled import kernel
 from qbound.core.mdp import SparseMDP
 from qbound.core.pairs import END, Pairs
 from qbound.core.progress import tracked
-from qbound.simulators.arrays import VectorSampler
 from qbound.simulators.functions import FunctionSampler
 from qbound.simulators.model import Model
 from qbound.simulators.simulator import Simulator, Transition
+from qbound.simulators.vectorized import VectorSampler
 
 COMPILED_ROWS = 1 << 20  # between two reports of progress
 PYTHON_ROWS = 1 << 10

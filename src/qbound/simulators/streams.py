@@ -6,6 +6,7 @@ A pair's bits take only 32-bit multiplications, which AVX2 does eight at a time.
 """
 
 import ctypes
+from typing import Any
 
 import numpy as np
 from numpy import uint32, uint64
@@ -68,9 +69,9 @@ def derived_seed(seed: int, *key: int) -> int:
     return int(np.random.SeedSequence(seed, spawn_key=[*key, 0]).generate_state(1, uint64)[0])
 
 
-def generator(seed: int, *key: int) -> np.random.Generator:
+def generator(seed: int, *key: int, source: Any = np.random.PCG64) -> np.random.Generator:
     """What a user's step draws from, for the sweeps that `key` names."""
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
+    return np.random.Generator(source(np.random.SeedSequence(seed, spawn_key=key)))
 
 
 def restartable(seed: int, *key: int) -> tuple[np.random.Generator, Keys]:

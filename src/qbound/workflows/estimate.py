@@ -19,9 +19,8 @@ from qbound.qstar.job import Goal, Job
 from qbound.qstar.replicate import Replicate
 from qbound.qstar.sweeping import Sweeping
 from qbound.results.estimate import Estimate, Sampled, Subject
-from qbound.simulators.arrays import sampler_of
 from qbound.simulators.model import Model, check_model
-from qbound.simulators.tabular import TableSampler
+from qbound.simulators.samplers import sampler_of
 from qbound.workflows import resuming
 from qbound.workflows.asking import Asked
 from qbound.workflows.estimate_log import estimate_log
@@ -177,8 +176,7 @@ class _Call:
         _check_together(model, asked, goal, method)
         if not isinstance(common := keywords["common_random_numbers"], bool):
             raise InputError(f"common_random_numbers is {common!r}; give True or False.")
-        known = isinstance(model, SparseMDP)
-        sampler = TableSampler.of(model, common) if known else sampler_of(model, common)  # type: ignore[arg-type]
+        sampler = sampler_of(model, common)
         seeds = resuming.seeds_of(0 if keywords["seed"] is None else keywords["seed"])
         job = Job(sampler, method, goal, asked.portable())
         return cls(job, asked, seeds, resuming.fingerprint(sampler))
