@@ -92,7 +92,6 @@ class Sample:
     pair: Ints
     reward: Floats
     successor: Ints
-    measured: Floats
     episode: Ints  # numbered from 0
     step: Ints
 
@@ -105,14 +104,12 @@ class Sample:
             bounds = np.append(chunk.bounds[chunk.bounds < size], size)
             step = np.arange(size) - bounds[groups_of(bounds)]
             step[: bounds[1]] += chunk.first_step
-            raw = [chunk.columns[name] for name in rows.encoder.edges]
-            measured = np.reshape(raw, (len(raw), len(chunk.pair))).T
-            columns = chunk.pair, chunk.reward, chunk.successor, measured, step
+            columns = chunk.pair, chunk.reward, chunk.successor, step
             pieces.append([column[:size] for column in columns])
             if not (wanted := wanted - size):
                 break
-        pair, reward, successor, measured, step = map(np.concatenate, zip(*pieces, strict=True))
-        return cls(pair, reward, successor, measured, np.cumsum(step == 0) - 1, step)
+        pair, reward, successor, step = map(np.concatenate, zip(*pieces, strict=True))
+        return cls(pair, reward, successor, np.cumsum(step == 0) - 1, step)
 
     def targets(self, valuation: PlugInValue) -> Floats:
         """r + γV(s′), with the pair's mean for a next state that was lost."""

@@ -11,9 +11,8 @@ from qbound.core.arrays import Ints
 from qbound.core.log import Chunk, EncodedLog
 from qbound.core.pairs import Pairs
 from qbound.evaluation.estimator import Assumption
-from qbound.splits.split import TRAINING, Split
 
-EPISODES, STEPS = 128, 32  # a policy remembers this many episodes, each by this many rows
+STEPS = 32  # a policy saved in format version 1 remembers episodes by this many rows
 
 
 def _in_sample(evidence: Evidence) -> Iterator[str]:
@@ -33,17 +32,8 @@ IN_SAMPLE = Check(
 )
 
 
-def fingerprints(rows: EncodedLog, split: Split) -> dict[int, int]:
-    """For the first few training episodes: the hash of the label, and a hash of the rows."""
-    chunk = rows.parts[0]()
-    trained = np.arange(len(chunk.episode))
-    if split.unit != "block":
-        trained = np.flatnonzero(split.runs(chunk)[1] == TRAINING)
-    return _digests(chunk, rows.pairs, trained[:EPISODES])
-
-
 def was_trained_on(remembered: Mapping[int, int], rows: EncodedLog) -> bool:
-    """Whether the remembered episodes that the log has too are, nearly all, the same in it.
+    """For `Policy.trained_on`: whether the episodes that the log has too are nearly all the same.
 
     Short episodes of another log may match by chance, but then many others will not.
     """

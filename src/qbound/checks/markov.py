@@ -2,9 +2,6 @@
 
 Half of the rows learn a prediction from the previous state, the previous action or the step, both
 overall and pair by pair. The other half test it, so that overfitting cannot raise an alarm.
-
-With bins, the past also tells where in its bin a measurement lies. That is harmless unless the
-policy moves it there, so it counts only for the previous action, and only beside the gain.
 """
 
 import math
@@ -14,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from qbound.checks.check import Check, Evidence, Sample
-from qbound.checks.raw_values import unexplained
 from qbound.core.arrays import Floats, Ints, centred, ratio, sum_by
 from qbound.core.pairs import END, Pairs
 from qbound.evaluation.estimator import Assumption
@@ -59,16 +55,13 @@ def _not_markov(evidence: Evidence) -> Iterator[str]:
     targets = sample.targets(comparison.policy)
     harmless = abs(comparison.gain.estimate) / 2 / effective_horizon(counts) or math.inf
     pasts = _pasts(sample, counts.pairs)
-    test = _CrossTest(sample, unexplained(sample.pair, sample.measured, targets))
+    test = _CrossTest(sample, targets)
     found = [
         (effect, name, _ADVICE[name])
         for name, past in pasts.items()
         for effect in test.real_effects(past)
         if effect.share >= LARGE or effect.size >= harmless
     ]
-    if not found and sample.measured.size:
-        effects = _CrossTest(sample, targets).real_effects(pasts[_ACTION])
-        found = [(each, _ACTION, "Use finer bins.") for each in effects if each.size >= harmless]
     if not found:
         return
     effect, name, advice = max(found)

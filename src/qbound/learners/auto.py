@@ -15,7 +15,6 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from qbound.core.arrays import Floats
-from qbound.evaluation.plug_in.noise import Noise
 from qbound.evaluation.plug_in.value import action_values, or_behaviour
 from qbound.learners.forecast import Forecaster, PowerForecast
 from qbound.learners.iteration import Improvement, greedy, iterate, robust_greedy
@@ -42,8 +41,7 @@ class Auto:
             learned, values = iterate(task, belief.improve, values)
         if task.tested_visits is None:
             return learned
-        noise = Noise(task.counts, values, task.estimand.reward_range)
-        search = _Search(belief, Forecaster(task, noise, task.tested_visits))
+        search = _Search(belief, Forecaster(task, task.noise(values), task.tested_visits))
         return search.most_provable(learned, values)
 
 

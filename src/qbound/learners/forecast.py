@@ -95,12 +95,17 @@ def _positive_part(mean: float, spread: float) -> float:
     return mean * float(ndtr(z)) + spread * math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
 
 
-def expected_test_counts(training: Counts, folds: Sequence[Counts]) -> Floats:
+def expected_test_counts(
+    training: Counts, folds: Sequence[Counts], at_random: bool = True
+) -> Floats:
     """Each pair's held-out rows, if they come at its training rate in the folds that meet it.
 
     Their true counts would give outcomes away: where a state persists, a pair has many rows because
     its episodes lasted. Whether a fold meets a pair is settled before any of that pair's outcomes.
+    Of rows that are held out by date, not even that is known.
     """
+    if not at_random:
+        return training.visits * float(sum(fold.rows.sum() for fold in folds) / training.rows.sum())
     met = np.sum([fold.visits > 0 for fold in folds], axis=0)
     share = np.mean([fold.rows.sum() for fold in folds]) / training.rows.sum()
     rate = share * np.maximum(training.visits, 1)

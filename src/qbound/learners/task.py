@@ -38,6 +38,14 @@ class Task:
     allowed: Mask
     tested_visits: Floats | None  # about how many held-out rows each pair has
 
+    def noise(self, values: Floats) -> Noise:
+        """Under those values. A range that the user did not state is the training rows' own."""
+        ends, estimand = self.counts.reward_ends, self.estimand
+        seen = float(ends.min()), float(ends.max())
+        return Noise(
+            self.counts, values, estimand.reward_range if estimand.rewards_stated else seen
+        )
+
     @cached_property
     def eligible(self) -> Mask:
         """The pairs that may be recommended: allowed, and seen on both sides of the split."""
@@ -60,7 +68,7 @@ class Task:
         """What hidden confounding of the assumed strength could take from each pair's value."""
         if self.estimand.confounding == 1:
             return np.zeros(len(self.counts.pairs))
-        noise = Noise(self.counts, self.behaviour_values, self.estimand.reward_range)
+        noise = self.noise(self.behaviour_values)
         return confounding_cost(noise, self.unknown, self.estimand.confounding)
 
     @cached_property
@@ -105,5 +113,4 @@ CHOICE_POOL_ROWS = 100
 
 def standard_errors(task: Task, values: Floats) -> Floats:
     """For each pair, the spread of r + γV(s′) over the root of its training rows."""
-    noise = Noise(task.counts, values, task.estimand.reward_range)
-    return np.sqrt(noise.blended(CHOICE_POOL_ROWS) / task.counts.evidence)
+    return np.sqrt(task.noise(values).blended(CHOICE_POOL_ROWS) / task.counts.evidence)

@@ -30,12 +30,18 @@ class TicketSplit(Split):
     held: Keys | None  # the held-out tickets in order, where each has a group to itself
     units: int
 
+    @classmethod
+    def of_all(cls, unit: Unit, block_rows: int, keys: Keys) -> "TicketSplit":
+        """The units with these keys, all held out."""
+        held = np.sort(_tickets(keys, 0)) if len(keys) <= GROUPS else None
+        return cls(unit, block_rows, 0, 2**64 - 1, held, len(keys))
+
     @property
     def size(self) -> int:
         return GROUPS if self.held is None else len(self.held)
 
     def runs(self, chunk: Chunk) -> tuple[Ints, Ints]:
-        bounds, keys = _units(chunk, self.block_rows)
+        bounds, keys = units_of(chunk, self.block_rows)
         if self.cut is None:
             return bounds, np.full(len(keys), TRAINING, np.int32)
         ticket = _tickets(keys, self.seed)
@@ -50,9 +56,14 @@ class AtRandom:
     holdout: float
     seed: int = 0
 
+    def recut(self, log: EncodedLog, executor: Executor | None = None) -> EncodedLog:
+        """The log as it is."""
+        return log
+
     def split(self, log: EncodedLog, executor: Executor | None = None) -> Split:
         """It depends on nothing but the seed and the text of the units' labels."""
-        holdout, seed, block_rows = self.holdout, self.seed, _block_rows(log)
+        holdout, seed = self.holdout, self.seed
+        block_rows = 0 if log.clustered else block_length(log.rows, log.episodes)
         unit: Unit = "block" if block_rows else "cluster" if log.clustered else "episode"
         if holdout == 0:
             return TicketSplit(unit, block_rows, seed, None, None, 0)
@@ -68,12 +79,12 @@ class AtRandom:
         return TicketSplit(unit, block_rows, seed, int(held[-1]), listed, len(held))
 
 
-def _block_rows(log: EncodedLog) -> int:
+def block_length(rows: int, episodes: int) -> int:
     """The length of a block, or 0 for none. Both the length and the number grow as √rows."""
-    if log.clustered or log.episodes >= FEWEST_EPISODES or log.rows < 2 * FEWEST_BLOCKS:
+    if episodes >= FEWEST_EPISODES or rows < 2 * FEWEST_BLOCKS:
         return 0
-    blocks = min(max(math.isqrt(log.rows) // 2, FEWEST_BLOCKS), MOST_BLOCKS)
-    return math.ceil(log.rows / blocks)
+    blocks = min(max(math.isqrt(rows) // 2, FEWEST_BLOCKS), MOST_BLOCKS)
+    return math.ceil(rows / blocks)
 
 
 def _held_count(units: int, holdout: float, unit: Unit) -> int:
@@ -91,7 +102,8 @@ def _unit_keys(part: Part) -> Keys:
     return np.unique(part().unit)
 
 
-def _units(chunk: Chunk, block_rows: int) -> tuple[Ints, Keys]:
+def units_of(chunk: Chunk, block_rows: int) -> tuple[Ints, Keys]:
+    """Where the chunk's episodes or blocks meet, and the key of each one's unit."""
     if not block_rows:
         return chunk.bounds, chunk.unit
     first, size = chunk.first_row, len(chunk.pair)

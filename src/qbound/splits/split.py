@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from concurrent.futures import Executor
-from typing import Literal, Protocol
+from typing import ClassVar, Literal, Protocol
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Split(ABC):
 
     unit: Unit
     units: int  # held out; only about so many where they are episodes that share groups
+    at_random: ClassVar[bool] = True  # so that a learner may know which pairs the test will meet
 
     @property
     def tested(self) -> bool:
@@ -51,5 +52,8 @@ class Split(ABC):
 class Splitter(Protocol):
     """A way to choose who learns and who tests."""
 
+    def recut(self, log: EncodedLog, executor: Executor | None = None) -> EncodedLog:
+        """The log, with its episodes cut wherever the split needs that."""
+
     def split(self, log: EncodedLog, executor: Executor | None = None) -> Split:
-        """The split of that log. It must not look at any outcome."""
+        """The split of what `recut` gave. It must not look at any outcome."""

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
+from qbound.checks.fingerprint import recognises
 from qbound.checks.in_sample import was_trained_on
 from qbound.checks.labels import unknown_to
 from qbound.core.errors import Caveat
@@ -82,9 +83,9 @@ def evaluate(
 def _learned_from(
     policy: Policy, log: Log, arguments: Arguments, executor: Executor | None
 ) -> bool:
-    """A policy remembers its rows in its own bins."""
+    """One that was saved in format version 1 remembers its rows in its own bins."""
     if not policy.trained_on:
-        return False
+        return recognises(policy.fingerprint, arguments.rows_of(log, executor))
     return was_trained_on(policy.trained_on, arguments.rows_of(log, executor, policy.encoder.edges))
 
 

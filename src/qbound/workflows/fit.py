@@ -1,12 +1,13 @@
 """From a log to a policy and a verdict."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from qbound.checks.in_sample import fingerprints
+from qbound.checks.fingerprint import fingerprint
 from qbound.checks.labels import unknown_to
 from qbound.core.errors import Caveat, InputError, check_number, check_whole
 from qbound.core.log import Edges, EncodedLog, Log
@@ -20,13 +21,14 @@ from qbound.policies.policy import Policy
 from qbound.results.load import policy_in
 from qbound.results.result import Result
 from qbound.splits.at_random import AtRandom
-from qbound.splits.split import Split
+from qbound.splits.split import Split, Splitter
 from qbound.states.bins import quantile_edges
 from qbound.workflows.arguments import Arguments, Start, described, naming_of
 from qbound.workflows.assess import assess
 from qbound.workflows.learning import Learning
 from qbound.workflows.limits import limits_as_json, read_limits
 
+HOLDOUT = 0.5
 MOST_RULES = 200
 QUANTILE_ROWS = 1_000_000  # a larger log's bins are learned from an even sample of about this size
 
@@ -41,7 +43,8 @@ def fit(
     at_most: Mapping[str, float | str] | None = None,
     at_least: Mapping[str, float | str] | None = None,
     max_share: Mapping[Any, float] | None = None,
-    holdout: float = 0.5,
+    holdout: float = HOLDOUT,
+    holdout_after: Any = None,
     level: float = 0.95,
     reward_range: Sequence[float] | None = None,
     return_range: Sequence[float] | None = None,
@@ -65,6 +68,7 @@ def fit(
         at_least: Likewise, the lowest.
         max_share: For each named action, its largest share of the discounted decisions.
         holdout: The share of episodes kept for the test. With 0 there are no intervals.
+        holdout_after: A date: learn on the rows before it, and test on the rest.
         level: The two-sided level of each interval.
         reward_range: The lowest and highest possible reward; by default those observed.
         return_range: Bounds on the value of a state or action that was never seen.
@@ -90,11 +94,8 @@ def fit(
     if max_rules > MOST_RULES:
         raise InputError(f"max_rules is {max_rules:,}; give at most {MOST_RULES}.")
 
-    rows = arguments.rows_of(log, executor)
+    rows, split = _split(log, arguments, AtRandom(holdout, seed), holdout_after, executor)
     limits = read_limits(rows, at_most, at_least, max_share)
-    split = AtRandom(holdout, seed).split(rows, executor)
-    if holdout and log.source.quantiles and not rows.features:
-        rows = arguments.rows_of(log, executor, _training_edges(rows, split, log.source.quantiles))
     permitted, warnings = _allowed(allowed, rows, log)
     trial = arguments.trial(rows, split, executor)
     rival = None if baseline is None else _baseline(baseline, rows, log)
@@ -104,8 +105,9 @@ def fit(
     choice = learning.choose(learner)
 
     trial = replace(choice.trial, constant=learning.constant())
-    policy = replace(choice.policy, trained_on=fingerprints(rows, split))
+    policy = replace(choice.policy, trained_on={}, fingerprint=fingerprint(rows, split))
     own = {"method": settings_of(learner), "holdout": holdout, "seed": seed}
+    own |= {} if holdout_after is None else {"holdout_after": str(holdout_after)}
     own |= {"allowed": described(allowed)} | ({"max_rules": max_rules} if rows.features else {})
     own |= ({"baseline": described(baseline)} if rival else {}) | limits_as_json(limits)
     return assess(
@@ -119,6 +121,29 @@ def fit(
         warnings=[*warnings, *choice.warnings],
         settings={"command": "fit", "log": log.source.settings, **arguments.as_json(), **own},
     )
+
+
+def _split(
+    log: Log, arguments: Arguments, at_random: AtRandom, date: Any, executor: Executor | None
+) -> tuple[EncodedLog, Split]:
+    """The rows, in bins that the training rows alone have set, and who learns and who tests."""
+    rows = arguments.rows_of(log, executor)
+    splitter: Splitter = at_random
+    if date is not None:
+        from qbound.splits.by_date import ByDate
+
+        if at_random.holdout != HOLDOUT:
+            raise InputError(
+                "holdout and holdout_after each choose the tested rows. Give just one."
+            )
+        splitter = ByDate.of(
+            date, rows, log.source.settings.get("time_format"), bool(arguments.horizon)
+        )
+    split = splitter.split(rows := splitter.recut(rows, executor), executor)
+    if split.tested and log.source.quantiles and not rows.features:
+        edges = _training_edges(rows, split, log.source.quantiles)
+        rows = splitter.recut(arguments.rows_of(log, executor, edges), executor)
+    return rows, split
 
 
 def _baseline(source: Any, rows: EncodedLog, log: Log) -> Policy:

@@ -21,6 +21,7 @@ from qbound.io.policies import read_policy
 from qbound.io.subset import log_of
 from qbound.learners.auto import Auto
 from qbound.learners.forecast import expected_test_counts
+from qbound.learners.iteration import best_constant
 from qbound.learners.registry import OwnLearner
 from qbound.learners.task import Learner, Task, Transitions
 from qbound.policies.allowed import Allowed
@@ -74,12 +75,12 @@ class Learning:
 
     def constant(self) -> Policy | None:
         """The single action that does best on the training rows, if any is logged widely enough."""
-        if not self.trial.log.features:
-            return None
-        action = self.rules.best_constant()
-        return (
-            None if action is None else always(self.trial.log.pairs.actions.frame.item(action, 0))
-        )
+        log, trial = self.trial.log, self.trial
+        if log.features:
+            action = self.rules.best_constant()
+        else:
+            action = best_constant(trial.counts.training, trial.estimand, self._permitted(log))
+        return None if action is None else always(log.pairs.actions.frame.item(action, 0))
 
     @cached_property
     def rules(self) -> "RuleLearner":
@@ -90,7 +91,9 @@ class Learning:
 
     def _table(self, trial: Trial, learner: Learner) -> Choice:
         log, (training, _, folds) = trial.log, trial.counts
-        tested = expected_test_counts(training, folds) if trial.split.tested else None
+        tested = None
+        if trial.split.tested:
+            tested = expected_test_counts(training, folds, trial.split.at_random)
         task = Task(
             trial.estimand, training, _Replay(log, trial.split), self._permitted(log), tested
         )
@@ -178,7 +181,7 @@ def _without_loops(trial: Trial, probability: Floats) -> Floats:
     """At γ = 1, abstain wherever the rows on either side show the policy no way to an end."""
     state = trial.log.pairs.state
     while trial.estimand.gamma == 1:
-        sides = trial.counts.training, trial.counts.held_out
+        sides = trial.counts[:2] if trial.split.at_random else trial.counts[:1]
         endless = np.any([Chain(c, or_behaviour(c, probability)).endless for c in sides], axis=0)
         if not probability[endless[state]].any():
             break
