@@ -64,12 +64,12 @@ def recognises(saved: Fingerprint, log: EncodedLog) -> bool:
     rows = _Rows.of(log, lambda chunk: np.ones(len(chunk.pair), np.bool_))
     # The same customers may come again, with the same columns and new outcomes.
     same_cases = _shares_rows(saved, "case", rows.case, rows.reward) and (
-        "known case" not in saved or _unchanged(saved, "known case", rows.case, rows)
+        "known case" not in saved or _unchanged(saved, "known case", rows.case, rows, CLEAR / 2)
     )
     return (
         same_cases
         or _shares_rows(saved, "action", rows.action, rows.reward)
-        or (log.labelled and _unchanged(saved, "place", rows.place, rows))
+        or (log.labelled and _unchanged(saved, "place", rows.place, rows, CLEAR))
         or ("cells" in saved and _cells_agree(saved["cells"], rows))
     )
 
@@ -194,11 +194,11 @@ def _paired_rings(name: str, key: Keys, rows: _Rows, taught: Ints) -> dict[str, 
     return {name: _ring(key[taught], np.ones(len(taught))), f"{name} with reward": whole}
 
 
-def _unchanged(saved: Fingerprint, name: str, key: Keys, rows: _Rows) -> bool:
+def _unchanged(saved: Fingerprint, name: str, key: Keys, rows: _Rows, errors: float) -> bool:
     """Whether the rows whose key taught are, nearly all, as they were then.
 
     New rows with those keys, as when episodes are numbered from 1 again, match only as often as
-    any two rows do.
+    any two rows do. The matches must pass that by so many standard `errors`.
     """
     paid = rows.reward != 0
     if f"{name} with reward" not in saved or not paid.any():
@@ -211,12 +211,12 @@ def _unchanged(saved: Fingerprint, name: str, key: Keys, rows: _Rows) -> bool:
     chance = float(alike @ alike) * paid.mean()
     beyond, due = same - chance * known, (1 - chance) * known
     nearly_all = beyond > min(0.6 * due, due - 3 * math.hypot(error, known_error))
-    clear = beyond > CLEAR * math.hypot(error, chance * known_error)
+    clear = beyond > errors * math.hypot(error, chance * known_error)
     return bool(clear and nearly_all and known > same / 2)
 
 
 def _cells(rows: _Rows) -> dict[str, Floats]:
-    """The cells, without a training mean that would give a few rows away, alone or by difference."""
+    """The cells, less any training mean that would give rows away, alone or by difference."""
     cells = rows.cells.filter(pl.col("own_rows") > 0).head(MOST_CELLS).to_numpy()
     own, others = cells[:, 3], cells[:, 1] - cells[:, 3]
     cells[(own < CELL_ROWS) | ((others > 0) & (others < CELL_ROWS)), 3:] = np.nan
