@@ -5,6 +5,7 @@ Run as `python -m studies.question_coverage [SEEDS]`. It prints two tables of do
 
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -113,9 +114,11 @@ def rows(seeds: range) -> Iterator[list[str]]:
             [r.value.lower <= v <= r.value.upper for r, v in zip(logs, truth, strict=True)]
         )
         yield [name, f"A log of {ROWS:,} rows", table_held(logs, solve(mdp)), f"{starts:.1%}", ""]
-    rare = with_rare_states(0.9)
-    found = estimate(simulator_of(rare), steps=SWEEPS, seed=seeds)
-    yield ["rare states", "Discovered states", *row(rare, lambda: found, False)]
+    dense = random_mdp(10, 3)
+    from_zero = MDP(dense.pairs, dense.outcomes, np.eye(10)[0], dense.gamma)
+    for name, mdp in (("random 10 × 3", from_zero), ("rare states", with_rare_states(0.9))):
+        run = partial(estimate, simulator_of(mdp), steps=SWEEPS, seed=seeds)
+        yield [name, "Discovered states", *row(mdp, run, False)]
 
 
 def even_samples(mdp: MDP, precision: float, seed: int) -> int:
@@ -168,7 +171,7 @@ def print_table(header: list[str], lines: Iterator[list[str]]) -> None:
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def main(seeds: int = 400) -> None:
+def main(seeds: int = 300) -> None:
     """Both tables. The second has half the seeds."""
     print_table(["Problem", "Run", "`table()`", "`value`", "`improvement`"], rows(range(seeds)))
     header = ["Problem", "Precision", "All within it", "`table()`", "Samples", "÷ even sweeps"]

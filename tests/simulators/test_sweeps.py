@@ -39,3 +39,12 @@ def test_rewards_follow_their_successor_with_normal_noise():
     for state in (0, 1):
         assert stats.kstest((reward[successor == state] - 100 * state) / 2, "norm").pvalue > 0.001
     np.testing.assert_array_equal(draw(mdp, range(777, 900))[1], reward[777:900])
+
+
+@pytest.mark.parametrize("common", [False, True])
+@pytest.mark.parametrize("successors", [1, 4, 5, 24])
+def test_many_pairs_side_by_side_get_the_samples_that_a_few_do(successors, common):
+    sampler = TableSampler.of(problems.random_mdp(100, 3, successors=successors), common)
+    (whole,), some = sampler.blocks(1, range(5, 45), map), np.arange(2, 300, 3)
+    (part,) = sampler.blocks(1, range(5, 45), map, some)
+    np.testing.assert_array_equal(whole.samples.successor[:, some], part.samples.successor)

@@ -2,9 +2,10 @@
 
 A pair is drawn for many sweeps at once. Its outcomes are then read from memory once a block, and
 finding which one was drawn is a sum over comparisons, which vectorises with no gather or branch.
+The vectors run along the sweeps or, where many pairs have about as many outcomes, along the pairs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -24,6 +25,8 @@ SAMPLES_A_BLOCK = 1 << 19
 SWEEPS_A_BLOCK = 32, 2_048  # fewer would leave the vector units idle
 MOST_COMPARED = 128  # outcomes of a pair; among more, bisection is faster
 PAIRS_DRAWN_TOGETHER = 64  # their samples are written out, or looked up, in one pass
+PAIRS_SIDE_BY_SIDE = 256
+MOST_SIDE_BY_SIDE = 24  # outcomes of a pair, so that those of all stay in the nearest cache
 
 Values = TypeVar("Values", Floats, Ints)
 
@@ -68,22 +71,31 @@ class TableSampler:
         """See `Sampler`. Blocks are used again, as fresh pages can cost more than the drawing."""
         pairs = np.arange(len(self.model.pairs)) if pairs is None else pairs
         size = int(np.clip(1 << (SAMPLES_A_BLOCK // len(pairs)).bit_length(), *SWEEPS_A_BLOCK))
-        spare: SimpleQueue[Ints] = SimpleQueue()
-        for samples in each(partial(self._draw, seed, pairs, spare), pieces(sweeps, size)):
+        outcomes, spare = np.diff(self.table.offsets)[pairs], SimpleQueue[Ints]()
+        alike = outcomes.max() <= min(MOST_SIDE_BY_SIDE, outcomes.mean() + 3)
+        pick = _pick_along_pairs if alike and len(pairs) >= PAIRS_SIDE_BY_SIDE else _pick
+        for samples in each(partial(self._draw, pick, seed, pairs, spare), pieces(sweeps, size)):
             yield Block(samples)
             spare.put(samples.successor)
 
-    def _draw(self, seed: int, pairs: Ints, spare: SimpleQueue[Ints], sweeps: range) -> Samples:
+    def _draw(
+        self,
+        pick: Callable[..., None],
+        seed: int,
+        pairs: Ints,
+        spare: SimpleQueue[Ints],
+        sweeps: range,
+    ) -> Samples:
         table, keys = self.table, keys_of_sweeps(np.uint64(seed), sweeps.start, len(sweeps))
         try:
             drawn = spare.get_nowait()[: len(sweeps)]
         except Empty:
             drawn = np.empty((len(sweeps), len(pairs)), np.int32)
         if self.fixed_reward is not None and self.deviation is None:
-            _pick(table, table.successor, pairs, self.common, keys, drawn)
+            pick(table, table.successor, pairs, self.common, keys, drawn)
             whole = len(pairs) == len(self.fixed_reward)
             return Samples(drawn, self.fixed_reward[None, slice(None) if whole else pairs])
-        _pick(table, np.arange(len(table.cut), dtype=np.int32), pairs, self.common, keys, drawn)
+        pick(table, np.arange(len(table.cut), dtype=np.int32), pairs, self.common, keys, drawn)
         reward = _look_up(table.reward, drawn, np.empty(drawn.shape))
         if self.deviation is not None:
             noise = ndtri(_uniforms(~keys[1], keys[0], pairs[:1] * 0 if self.common else pairs))
@@ -123,6 +135,56 @@ def _pick(
         for t in range(count):
             for j in range(width):
                 out[t, np.uint64(begin + j)] = picked[j, t]
+
+
+@kernel
+def _pick_along_pairs(
+    table: SamplingTable,
+    label: Ints,
+    pairs: Ints,
+    common: bool,
+    keys: tuple[Words, Words],
+    out: Ints,
+) -> None:
+    """The same as `_pick`, written straight into the rows of `out`."""
+    low, high = keys
+    shape = MOST_SIDE_BY_SIDE + 3, PAIRS_SIDE_BY_SIDE
+    cuts, labels = np.empty(shape, np.int32), np.empty(shape, np.int32)
+    own, drawn = np.empty(shape[1], np.int32), np.empty(shape[1], np.int32)
+    for begin in range(0, len(pairs), PAIRS_SIDE_BY_SIDE):
+        some = pairs[begin : begin + PAIRS_SIDE_BY_SIDE]
+        depth = _padded(table, label, some, cuts, labels)
+        for j in range(len(some)):
+            own[j] = 0 if common else some[j]
+        for t in range(len(out)):
+            picked, key = out[t, begin : begin + len(some)], (low[t], high[t])
+            for j in range(len(some)):
+                drawn[j], picked[j] = bits(key[0], key[1], own[j]), labels[0, j]
+            for k in range(0, depth, 3):
+                a, b, c, d = np.uint64(k), np.uint64(k + 1), np.uint64(k + 2), np.uint64(k + 3)
+                for j in range(len(some)):
+                    x, held, rivals = (
+                        drawn[j],
+                        picked[j],
+                        (labels[b, j], labels[c, j], labels[d, j]),
+                    )
+                    held = rivals[0] if x > cuts[a, j] else held
+                    held = rivals[1] if x > cuts[b, j] else held
+                    picked[j] = rivals[2] if x > cuts[c, j] else held
+
+
+@kernel
+def _padded(table: SamplingTable, label: Ints, pairs: Ints, cuts: Ints, labels: Ints) -> int:
+    """Give each pair a column, with its last outcome repeated. Returns the cuts to compare."""
+    offsets, depth = table.offsets, 0
+    for pair in pairs:
+        depth = max(depth, (offsets[pair + 1] - offsets[pair] + 1) // 3 * 3)
+    for j, pair in enumerate(pairs):
+        first, last = offsets[pair], offsets[pair + 1] - 1
+        for k in range(depth + 1):
+            at = np.uint64(min(first + k, last))
+            cuts[k, j], labels[k, j] = table.cut[at], label[at]
+    return depth
 
 
 @kernel
