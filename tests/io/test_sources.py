@@ -277,3 +277,9 @@ def test_a_byte_order_mark_changes_nothing_under_a_named_encoding(tmp_path):
         )
     with pytest.raises(InputError, match="is UTF-8 text"):
         read(saved(tmp_path, "\ufeff" + TEXT), encoding="cp1252")
+
+
+def test_stray_quotes_swallow_no_short_rows(tmp_path):
+    rows = ["1,1,s,a,1", '1,2,s,a,1,"too loud', "1,3,s,a,1", "1,4,s,a,1", '1,5,s,a,1,size 5"']
+    with pytest.raises(InputError, match="row 3: a quotation mark"):
+        qbound.read_log(saved(tmp_path, "\n".join([f"{HEAD},note", *rows])))

@@ -32,6 +32,9 @@ _CLOCK = (
     rf"\s*(?<zone>{'|'.join(_ZONES)})?"
     r"\s*(?:(?<sign>[-+])(?<hours>[01]?[0-9]):?(?<minutes>[0-5][0-9])?)?)?$"
 )
+_ISO = (
+    r"^[12]\d{3}-\d\d-\d\d[T ](?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,6})?$"  # Polars reads it
+)
 _RESPELLINGS = {  # as a date and then a time of day
     r"^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)(\d\d)": "$1-$2-$3 $4:$5:$6",
     r" (\d\d:\d\d:\d\d(?: [a-z]{3,4})?) (\d{4})$": " $2 $1",  # Wed Jan 31 14:30:00 2024
@@ -89,6 +92,10 @@ def moments_of(values: pl.Series, readings: Sequence[str]) -> dict[str, Moments]
     text = values.cast(pl.String).fill_null("")
     if values.dtype.is_float():
         text = text.str.strip_suffix(".0")
+    if set(readings) <= set(ORDERS) and all(t.str.contains(_ISO).all() for t in (text[:9], text)):
+        spaced = text.str.replace("T", " ", literal=True)
+        parsed = spaced.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+        return dict.fromkeys(readings, _typed(parsed))
     distinct = text.unique()
     which = text.cast(pl.Enum(distinct)).to_physical().to_numpy()
     clocks = _clocks(distinct)

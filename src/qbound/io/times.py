@@ -37,8 +37,10 @@ def likely_readings(cells: Cells, time_format: str | None, role: str) -> tuple[s
     head = _head(cells)
     if cells.values.dtype.is_temporal():
         return (time_format,) if time_format else ORDERS
-    if head.dtype.is_numeric() and not time_format and role not in ("time", "date"):
-        return ()
+    if head.dtype.is_numeric() and not time_format:
+        is_step = head.dtype.is_integer() and (head.cast(pl.Float64) < 1900).all()
+        if is_step or role not in ("time", "date"):
+            return ()
     text = head.cast(pl.String)
     text = text.str.strip_suffix(".0") if head.dtype.is_float() else text
     if time_format and not np.isnan(by_format(text, time_format).micro).all():

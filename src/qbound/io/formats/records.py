@@ -28,7 +28,8 @@ class Records:
     separator: str
     ends: Ints  # the position of each one's newline
     widths: Ints  # its fields
-    quoted: Ints  # and the separators within them
+    quoted: Ints  # the separators within them
+    lines: Ints  # and its lines
 
     @classmethod
     def cut(cls, text: bytes, separator: str) -> tuple["Records", bytes]:
@@ -41,8 +42,8 @@ class Records:
             codes = np.frombuffer(text, np.uint8)
             quotes = np.flatnonzero(codes == _QUOTE)
         ends, marks = np.flatnonzero(codes == _NEWLINE), np.flatnonzero(codes == ord(separator))
-        if len(quotes):
-            ends = ends[quotes.searchsorted(ends) % 2 == 0]
+        last_lines = np.flatnonzero(quotes.searchsorted(ends) % 2 == 0)
+        ends, lines = ends[last_lines], np.diff(last_lines, prepend=-1)
         every = np.diff(marks.searchsorted(ends), prepend=0)
         between = every
         if len(quotes):
@@ -52,7 +53,9 @@ class Records:
             record = ends.searchsorted(quotes[1::2])
             between = every - np.bincount(record, inside, len(ends) + 1)[:-1].astype(np.int64)
         stop = ends[-1] + 1 if len(ends) else 0
-        return cls(text[:stop], separator, ends, between + 1, every - between), text[stop:] + rest
+        return cls(text[:stop], separator, ends, between + 1, every - between, lines), text[
+            stop:
+        ] + rest
 
     @property
     def starts(self) -> Ints:
@@ -69,7 +72,7 @@ class Records:
     def swallower(self, width: int) -> int | None:
         """The first record with a field that runs over lines which look like rows of their own."""
         starts = self.starts
-        for record in np.flatnonzero(self.quoted >= max(width - 1, 1)):
+        for record in np.flatnonzero((self.lines > 1) & (self.quoted >= max(width // 2, 1))):
             first, *others = self.text[starts[record] : self.ends[record]].decode().split("\n")
             shape = self._shape(first)
             alike = [_alike(shape, self._shape(line), width) for line in others if line.strip()]
@@ -112,11 +115,11 @@ def _requoted(text: bytes, separator: str) -> tuple[bytes, bytes]:
 
 
 def _alike(first: list[bool], second: list[bool], width: int) -> bool:
-    if len(second) < width:
-        return False
+    """Whether a line has its numbers where the first has. Empty last fields may be absent."""
+    if len(second) < width or not any(second):
+        is_row = len(second) == width or (any(second) and len(second) >= max(width // 2, 3))
+        return is_row and second == first[: len(second)]
     sides = (first, second), (first[::-1], second[::-1])
-    return any(
-        np.mean(np.equal(a[:width], b[:width])) >= _ALIKE and any(b)
-        for a, b in sides
-        if len(a) >= width
+    return len(first) >= width and any(
+        np.mean(np.equal(one[:width], other[:width])) >= _ALIKE for one, other in sides
     )
