@@ -17,6 +17,7 @@ import xlsxwriter
 import qbound
 from qbound import InputError
 from qbound.io import read as reading
+from qbound.io.tables import read_table
 from tests.io.samples import clean_frame, episodes_of, log_of, read, rewards, rows_of, saved
 
 FRAME = clean_frame()
@@ -283,3 +284,9 @@ def test_stray_quotes_swallow_no_short_rows(tmp_path):
     rows = ["1,1,s,a,1", '1,2,s,a,1,"too loud', "1,3,s,a,1", "1,4,s,a,1", '1,5,s,a,1,size 5"']
     with pytest.raises(InputError, match="row 3: a quotation mark"):
         qbound.read_log(saved(tmp_path, "\n".join([f"{HEAD},note", *rows])))
+
+
+def test_one_wanted_column_is_found_among_spaces(tmp_path):
+    spaced = read_table(saved(tmp_path, "id age dose\n1 40 2\n"), expected=["age"])
+    assert spaced["age"].to_list() == ["40"]
+    assert read_table(saved(tmp_path, "age band\nold\n"), expected=["age"]).columns == ["age band"]

@@ -56,9 +56,11 @@ def _layout(head: str, expected: Sequence[str]) -> tuple[str, Header]:
 
     headers = {mark: header(mark) for mark in _SEPARATORS if mark == "," or mark in head}
     separator = max(headers, key=lambda mark: headers[mark].merit)
-    if headers[separator].matches < 2 and (spaced := header(" ")).matches >= 2:
-        return " ", spaced
-    return separator, headers[separator]
+    matches, width = (best := headers[separator]).merit
+    if matches < 2 and (spaced := header(" ")).matches > matches:
+        unparted = width == 1 and len(spaced.names) > 2  # a name of two words is still one name
+        return (" ", spaced) if spaced.matches >= 2 or unparted else (separator, best)
+    return separator, best
 
 
 def _opening(head: str, separator: str, header_rows: int) -> tuple[object, ...]:
