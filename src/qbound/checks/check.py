@@ -10,13 +10,11 @@ import numpy as np
 from qbound.core.arrays import Floats, Ints, groups_of
 from qbound.core.interval import Interval
 from qbound.core.log import EncodedLog
-from qbound.core.pairs import CENSORED, END
 from qbound.evaluation.estimator import Assumption, Evaluation, Trial
 from qbound.evaluation.limits import Tested
 from qbound.evaluation.over_time import Timeline
 from qbound.evaluation.plug_in.comparison import Comparison
 from qbound.evaluation.plug_in.estimator import PlugInEvaluation
-from qbound.evaluation.plug_in.value import PlugInValue
 from qbound.evaluation.scores import interval
 from qbound.policies.policy import Policy
 
@@ -110,9 +108,3 @@ class Sample:
                 break
         pair, reward, successor, step = map(np.concatenate, zip(*pieces, strict=True))
         return cls(pair, reward, successor, np.cumsum(step == 0) - 1, step)
-
-    def targets(self, valuation: PlugInValue) -> Floats:
-        """r + γV(s′), with the pair's mean for a next state that was lost."""
-        ahead = np.where(self.successor == END, 0, valuation.values[self.successor.clip(0)])
-        ahead = np.where(self.successor == CENSORED, valuation.onward[self.pair], ahead)
-        return self.reward + valuation.chain.counts.gamma * ahead

@@ -1,7 +1,13 @@
 """Is the state enough? If it is, nothing in the past predicts r + γV(s′) once (s, a) is known.
 
-Half of the rows learn a prediction from the previous state, the previous action or the step, both
-overall and pair by pair. The other half test it, so that overfitting cannot raise an alarm.
+Half of the rows learn V, and a prediction g from the previous state, the previous action or the
+step, both overall and pair by pair. The other half test it, with y = r + γV(s′), by
+
+    T = Σ w(s, a) (g_i − g_j)(y_i − y_j),
+
+over every two rows of one pair that lie in different episodes. The weight w is fixed by the first
+half. Nothing is measured from a mean of the tested rows, which would depend on how long their
+episodes lasted (Nickell's bias), so T has a mean of 0 however thin the pairs are.
 """
 
 import math
@@ -11,14 +17,13 @@ from typing import NamedTuple
 import numpy as np
 
 from qbound.checks.check import Check, Evidence, Sample
-from qbound.core.arrays import Floats, Ints, centred, ratio, sum_by
-from qbound.core.pairs import END, Pairs
+from qbound.core.arrays import Floats, Ints, Mask, centred, ratio, sum_by
+from qbound.core.pairs import CENSORED, END, Pairs
+from qbound.evaluation.counting import count_rows
 from qbound.evaluation.estimator import Assumption
-from qbound.evaluation.plug_in.value import effective_horizon
+from qbound.evaluation.plug_in.value import PlugInValue, effective_horizon
 
-REAL_EFFECT = (
-    3.5  # standard errors; six such one-sided tests raise a false alarm in about 0.14% of logs
-)
+REAL_EFFECT = 3.2  # standard errors; six such normal tests raise a false alarm in 0.4% of logs
 LARGE = 0.01  # the share of the residual's variance that matters whatever the gain
 PRIOR_ROWS = 10  # a prediction from this many rows is halved
 BLOCKS = 40  # the halves alternate, so that both see the whole of one long trajectory
@@ -52,10 +57,9 @@ def _not_markov(evidence: Evidence) -> Iterator[str]:
             "process went on unrecorded, mark those endings as truncated."
         )
         return
-    targets = sample.targets(comparison.policy)
     harmless = abs(comparison.gain.estimate) / 2 / effective_horizon(counts) or math.inf
     pasts = _pasts(sample, counts.pairs)
-    test = _CrossTest(sample, targets)
+    test = _CrossTest(sample, comparison.policy)
     found = [
         (effect, name, _ADVICE[name])
         for name, past in pasts.items()
@@ -99,26 +103,47 @@ def _bands(step: Ints) -> Ints:
     return ((np.cumsum(rows) - rows) * 12 // len(step))[step]
 
 
+def _targets(sample: Sample, learning: Mask, policy: PlugInValue) -> Floats:
+    """r + γV(s′), with the learning rows' V. A lost next state is its pair's mean in that half."""
+    pairs, gamma, successor = policy.chain.counts.pairs, policy.chain.counts.gamma, sample.successor
+    rows = sample.pair[learning], sample.reward[learning], successor[learning]
+    counts = count_rows(pairs, gamma, *rows)
+    values = PlugInValue.of(counts, policy.choice, policy.start, policy.unknown).values
+    known, cell = successor >= 0, 2 * sample.pair.astype(np.int64) + learning
+    ahead = np.where(known, values[successor.clip(0)], 0)
+    onward = ratio(np.bincount(cell, ahead), np.bincount(cell, known), policy.unknown)
+    return sample.reward + gamma * np.where(successor == CENSORED, onward[cell], ahead)
+
+
 class _CrossTest:
     """Tests whether a label of each row predicts its target, beyond what its pair does."""
 
-    def __init__(self, sample: Sample, targets: Floats) -> None:
-        pair = sample.pair
+    def __init__(self, sample: Sample, policy: PlugInValue) -> None:
+        pair = sample.pair.astype(np.int64)
         block = np.arange(len(pair)) * BLOCKS // len(pair)
         learning = block % 2 == 0
-        self._all_pairs = pair.astype(np.int64)
-        self._learning = learning
-        self._pair = pair[~learning]
-        self._rows = np.bincount(self._pair)
+        targets = _targets(sample, learning, policy)
+        self._all_pairs, self._learning, self._pair = pair, learning, pair[~learning]
         self._learnt = centred(pair[learning], targets[learning])
-        # A spell is a pair's rows in one episode and block. One alone can test nothing.
-        spell = (sample.episode + block)[~learning] * len(self._rows) + self._pair
-        spells, self._spell, sizes = np.unique(spell, return_inverse=True, return_counts=True)
-        others = self._rows[spells % len(self._rows)] - sizes
-        self._residual = centred(self._pair, targets[~learning]) * (others > 0)[self._spell]
-        self._variance = ratio(np.bincount(self._pair, self._residual**2), self._rows - 1)
-        self._pull = ratio(np.bincount(self._spell, self._residual), others)
+        self._weight = 1 / (np.bincount(pair, learning) + PRIOR_ROWS)[self._pair]
+        # A spell is a pair's rows in one unit, and a unit is an episode's rows in one block.
+        self._unit = np.unique((sample.episode + block)[~learning], return_inverse=True)[1]
+        self._spell = np.unique(self._unit * (pair.max() + 1) + self._pair, return_inverse=True)[1]
+        self._others = self._over_others(np.ones(len(self._pair)))
+        self._residual = centred(self._pair, targets[~learning]) * (self._others > 0)
+        self._apart = self._differences(self._residual)
+        squares = ratio(self._apart, self._others) ** 2
+        self._noises = squares, squares - centred(self._pair, squares)
         self._negligible = 1e-18 * float(targets @ targets)
+
+    def _over_others(self, values: Floats) -> Floats:
+        """For each row, the sum over its pair's rows in the other spells."""
+        whole, own = (sum_by(group, values, 0)[group] for group in (self._pair, self._spell))
+        return whole - own
+
+    def _differences(self, values: Floats) -> Floats:
+        """Σ_j (x_i − x_j), over those rows."""
+        return self._others * values - self._over_others(values)
 
     def real_effects(self, past: Ints) -> list[_Effect]:
         """Of the effect overall and the effects pair by pair, those that are beyond chance."""
@@ -133,16 +158,20 @@ class _CrossTest:
         guess, residual = centred(self._pair, mean[label[~self._learning]]), self._residual
         if guess @ guess <= self._negligible or residual @ residual <= self._negligible:
             return _Effect(0, 0, 0)
-        # A pair's means depend on how long its episodes lasted, which would make late steps look
-        # worse (Nickell's bias). The second term takes out each spell's pull on those means.
-        agreement = float(guess @ residual + np.bincount(self._spell, guess) @ self._pull)
-        # The first variance allows for any noise; the second for rare outcomes that did not occur.
-        variance = max(float(guess**2 @ each) for each in (residual**2, self._variance[self._pair]))
-        explained = agreement**2 / float(guess @ guess)
-        score = agreement / math.sqrt(variance) if variance else 0.0
-        return _Effect(
-            score, math.sqrt(explained / len(guess)), explained / float(residual @ residual)
+        lever = self._weight * self._differences(guess)
+        agreement, due = float(lever @ residual), float(lever @ guess)
+        by_row = guess * self._apart + self._over_others(guess * residual)
+        by_unit = np.bincount(
+            self._unit, self._weight * (by_row - residual * self._over_others(guess))
         )
+        # These allow for any noise, for rare outcomes that did not occur, and for dependent rows.
+        by_rows = (float(lever**2 @ each) for each in self._noises)
+        variance = max(*by_rows, float(by_unit.var() * len(by_unit)))
+        if min(variance, due) <= 0:
+            return _Effect(0, 0, 0)
+        explained = (agreement / due) ** 2 * float(guess**2 @ (self._others > 0))
+        share = min(explained / float(residual @ residual), 1)
+        return _Effect(agreement / math.sqrt(variance), math.sqrt(explained / len(guess)), share)
 
 
 NOT_MARKOV = Check(

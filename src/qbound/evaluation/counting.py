@@ -11,7 +11,7 @@ import numpy as np
 from qbound.core.arrays import Floats, Ints, Mask, max_by, ratio, sum_by
 from qbound.core.compiled import kernel
 from qbound.core.counts import Counts
-from qbound.core.log import Chunk, EncodedLog, Part
+from qbound.core.log import EncodedLog, Part
 from qbound.core.pairs import CENSORED, Pairs
 from qbound.core.parallel import run_each
 from qbound.core.progress import tracked
@@ -69,6 +69,12 @@ def count(
     return SplitCounts(training, held_out, [fold for fold in folds if len(fold.rows)])
 
 
+def count_rows(pairs: Pairs, gamma: float, pair: Ints, reward: Floats, successor: Ints) -> Counts:
+    """The counts of some rows in memory. They have no first rows."""
+    width, firsts = len(pairs.states) - CENSORED, np.zeros(len(pairs.states))
+    return _counts(pairs, gamma, _one_lot(pair, reward, successor, width), firsts)
+
+
 def count_in_bands(
     log: EncodedLog, split: Split, held_out: Counts, wanted: Mask, executor: Executor | None
 ) -> Counts:
@@ -105,7 +111,7 @@ def _count_part(
     chunk = part()
     bounds, group = split.runs(chunk)
     lot = _lot(group)
-    tally = _tally(chunk, bounds, lot, pairs, width)
+    tally = _tally((chunk.pair, chunk.reward, chunk.successor), bounds, lot, pairs, width)
     opening, opened = split.openings(chunk)
     return tally, np.unique(opening + _lot(opened) * pairs, return_counts=True)
 
@@ -115,22 +121,28 @@ def _band_part(split: Split, mean: Floats, scale: Floats, width: int, part: Part
     held = ~split.training(chunk)
     pair, reward = chunk.pair[held], chunk.reward[held]
     band = ((reward - mean[pair]) * scale[pair] + BANDS / 2).clip(0, BANDS - 1).astype(np.int32)
-    chunk = replace(chunk, pair=pair * BANDS + band, reward=reward, successor=chunk.successor[held])
-    return _merge([_tally(chunk, np.array([0, len(pair)]), np.zeros(1, np.int64), 0, width)])
+    return _one_lot(pair * BANDS + band, reward, chunk.successor[held], width)
 
 
-def _tally(chunk: Chunk, bounds: Ints, lot: Ints, pairs: int, width: int) -> _RewardSums:
+def _one_lot(pair: Ints, reward: Floats, successor: Ints, width: int) -> _RewardSums:
+    bounds, lot = np.array([0, len(pair)]), np.zeros(1, np.int64)
+    return _merge([_tally((pair, reward, successor), bounds, lot, 0, width)])
+
+
+def _tally(
+    rows: tuple[Ints, Floats, Ints], bounds: Ints, lot: Ints, pairs: int, width: int
+) -> _RewardSums:
     """The rewards by lot, pair and successor. Each run of rows between `bounds` has its lot."""
-    reward, offset = chunk.reward, lot * pairs
+    (pair, reward, successor), offset = rows, lot * pairs
     if len(reward) < KERNEL_ROWS:
-        key = (np.repeat(offset, np.diff(bounds)) + chunk.pair) * width + chunk.successor - CENSORED
+        key = (np.repeat(offset, np.diff(bounds)) + pair) * width + successor - CENSORED
         return _merge([_RewardSums(key, np.ones(len(key)), reward, 0 * reward, reward, reward)])
     order = np.argsort(lot.astype(np.int8), kind="stable")  # one lot's sums stay in the cache
     runs = np.stack([bounds[:-1], bounds[1:], offset]).take(order, axis=1)
-    keys, sums, entries = _hashed_sums(chunk.pair, reward, chunk.successor, runs, width)
-    first, lowest, highest, rows, gaps, squares = sums[entries].T
-    squares = np.maximum(squares - gaps**2 / rows, 0)
-    return _RewardSums(keys[entries], rows, first + gaps / rows, squares, lowest, highest)
+    keys, sums, entries = _hashed_sums(pair, reward, successor, runs, width)
+    first, lowest, highest, size, gaps, squares = sums[entries].T
+    squares = np.maximum(squares - gaps**2 / size, 0)
+    return _RewardSums(keys[entries], size, first + gaps / size, squares, lowest, highest)
 
 
 def _lot(group: Ints) -> Ints:
