@@ -182,3 +182,10 @@ def test_a_function_meets_a_files_columns_as_it_met_the_logs(tmp_path):
     for source in (policy, watching):
         qbound.recommend(source, tmp_path / "today.csv")
     assert [(cases.schema, cases.rows()) for cases in seen] == [(RAW.schema, RAW.rows())] * 3
+
+
+def test_a_column_that_the_rules_do_not_need_may_hold_anything(caplog):
+    policy = qbound.always("a").covering(raw_log())
+    with caplog.at_level(logging.INFO, "qbound"):
+        assert advice(policy, pl.DataFrame({"age": ["old"]})) == [("a", "decided")]
+    assert caplog.messages[0].endswith("Not checked, having cells unlike the log's: age.")

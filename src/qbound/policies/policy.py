@@ -209,7 +209,7 @@ class Policy(Displayed):
         def states_in(chunk: Chunk) -> Ints:
             if self.pairs.states is states:
                 return log.pairs.state[chunk.pair]
-            return self.states_of(log.cases(chunk, names=self.encoder.names or None))
+            return self.states_of(log.cases(chunk, names=self.encoder.names))
 
         coverage = Coverage.of(log, self.pairs.states, states_in, allowed)
         return replace(self, coverage=coverage, answers=answers)

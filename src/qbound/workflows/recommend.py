@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
@@ -100,12 +99,14 @@ class Advice:
         """
         if self.policy.coverage is None or not self.policy.coverage.extents:
             return None
-        strays = {}
+        strays, unread = {}, []
         for extent in self.policy.coverage.extents:
-            # A column that the policy does not read may be absent, or hold anything.
-            with suppress(InputError):
-                if cells := self.cases.optional(extent.column.name):
-                    strays[extent.column.name] = extent.outside(read_as(cells, extent.column))
+            name = extent.column.name
+            try:  # a column that the policy does not read may be absent, or hold anything
+                if cells := self.cases.optional(name):
+                    strays[name] = extent.outside(read_as(cells, extent.column))
+            except InputError:
+                unread.append(shorten(name))
         unseen = (self.table[ADDED[1]] == "unseen").to_numpy()
         count = int(np.any([unseen, *strays.values()], axis=0).sum())
         counts = sorted(((int(each.sum()), name) for name, each in strays.items()), reverse=True)
@@ -113,7 +114,7 @@ class Advice:
         return (
             f"{count:,} of {self.table.height:,} cases {'lies' if count == 1 else 'lie'} outside "
             f"what the log covered{f' ({by_column})' if by_column else ''}."
-        )
+        ) + (f" Not checked, having cells unlike the log's: {listing(unread)}." if unread else "")
 
 
 def standalone_policy(source: Any, names: Sequence[str] = (), rules: bool = True) -> Policy:
