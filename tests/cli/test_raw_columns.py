@@ -11,6 +11,7 @@ import pytest
 import qbound
 from qbound.cli.reading import Reading
 from qbound.report.settings import command_of
+from tests.results.samples import sample
 
 ROLES = {"action": "offer", "reward": "spend"}
 COLUMNS = "--features age,region --action offer --reward spend"
@@ -60,6 +61,32 @@ def repeated(run, printed):
     return run(f"{shlex.join(words[1:])} --json").json
 
 
+def test_every_flag_of_fit_is_its_keyword_and_the_reports_command_repeats_it(run, monkeypatch):
+    calls = []
+
+    def fit(log, **keywords):
+        calls.append({"log": log.source.settings, **keywords})
+        return sample()
+
+    monkeypatch.setattr(qbound, "fit", fit)
+    run(
+        f"{FIT} --adjust branch --categories branch --date sent --time-format %Y-%m-%d "
+        "--outcomes cost --max-rules 4 --holdout-after 2024-04-01 --confounding 1.1 --horizon 3 "
+        "--at-most cost=practice --at-least cost=0.1 --max-share coupon=60% --baseline always:none"
+    )
+    columns = {"features": ["age", "region"], "adjust": ["branch"], "categories": ["branch"]}
+    columns |= {"date": "sent", "time_format": "%Y-%m-%d", "outcomes": ["cost"]}
+    expected = {
+        "log": {"source": ["mail.csv"], **ROLES, **columns},
+        **{"gamma": 0, "horizon": 3, "confounding": 1.1, "baseline": "always:none"},
+        **{"max_rules": 4, "holdout_after": "2024-04-01", "max_share": {"coupon": 0.6}},
+        **{"at_most": {"cost": "practice"}, "at_least": {"cost": 0.1}},
+    }
+    defaults = {"level": 0.95, "method": "auto", "seed": 0, "holdout": 0.5, "executor": None}
+    repeated(run, {"settings": {"command": "fit", **expected}})
+    assert calls == [expected | defaults] * 2
+
+
 def test_a_comma_parts_columns_unless_one_has_that_name():
     mailing(5, 0).rename({"age": "age, years"}).write_csv("mail.csv")
     log = Reading(features=["age, years", "region, branch"], **ROLES).read(["mail.csv"])
@@ -97,11 +124,12 @@ def test_a_file_comes_before_a_form_of_its_name(run):
 
 
 def test_a_saved_result_lends_its_flags(run):
-    run(f"{FIT} --date sent --outcomes cost --out run")
-    typed = run(f"evaluate run new.csv {COLUMNS} --date sent --outcomes cost --gamma 0 --json")
+    columns = "--state region --state branch --action offer --reward spend --outcomes cost"
+    run(f"fit mail.csv {columns} --gamma 0 --out run")
+    typed = run(f"evaluate run new.csv {columns} --gamma 0 --json")
     lent = run("evaluate run new.csv --json")
     assert lent.json == typed.json
-    assert "Taken from the saved result: --" in lent.err
+    assert f"Taken from the saved result: {columns} --gamma 0\n" in lent.err
     assert "Taken" not in typed.err
     assert run("evaluate run/policy.csv new.csv --outcomes '' --json").json["outcomes"] == []
 
@@ -148,3 +176,25 @@ def test_bad_flags_get_a_message(run, line, message):
     ran = run(line)
     assert (ran.status, ran.out) == (2, "")
     assert message in ran.err
+
+
+def test_the_whole_loop(run):
+    """Fit under a limit, export, advise while exploring, and watch what comes of it."""
+    fitted = run(f"{FIT} --date sent --max-share coupon=0.7 --out run")
+    assert "Verdict: improves" in fitted.out
+    assert "'coupon' in at most 70% of decisions" in fitted.out
+    assert qbound.load("run").policy.sql() in run("sql run").out
+
+    today = mailing(3_000, 2).select("age", "region", "sent")
+    today.write_csv("today.csv")
+    run("recommend run today.csv --explore 0.3 --seed 1 --out advice.csv")
+    done = pl.read_csv("advice.csv").drop_nulls("recommended")
+    effect = (pl.col("recommended") == "coupon") * pl.when(pl.col("age") < 40).then(2).otherwise(-1)
+    noise = np.random.default_rng(3).normal(size=done.height)
+    done.with_columns(offer="recommended", spend=effect + pl.Series(noise)).write_csv("done.csv")
+
+    ran = run(
+        "evaluate run done.csv --propensity propensity --baseline always:none --anytime --out watch"
+    )
+    assert "Verdict: improves" in ran.out
+    assert "as the log grew" in Path("watch/report.html").read_text("utf-8")

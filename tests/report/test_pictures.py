@@ -90,6 +90,30 @@ def test_any_interval_has_an_axis(ends):
     assert 2 <= len({text for _, text in scale.ticks()}) == len(scale.ticks()) <= 6
 
 
+@pytest.mark.parametrize(
+    ("policy", "drawn"),
+    [
+        (qbound.always("y"), [["y", "y"], ["y", "y"]]),
+        (table("dose action", (1, "y")), [["-", "y"], ["-", "y"]]),
+        (lambda cases: ["x" if age else None for age in cases["age"]], [["-", "-"], ["x", "x"]]),
+    ],
+)
+def test_a_policy_in_any_form_is_drawn_on_the_logs_states(policy, drawn, tmp_path):
+    rows = grid(2, 2).join(table("action reward", ("x", 0), ("y", 1)), how="cross")
+    qbound.evaluate(policy, qbound.read_log(rows, state=["age", "dose"]), gamma=0).save(tmp_path)
+    assert symbols(view_of(qbound.load(tmp_path)).picture.panels["Policy"]) == drawn
+
+
+def test_the_cases_that_meet_none_of_a_users_rules_have_a_row():
+    rows = grid(10, 4).join(table("action reward", ("x", 0), ("y", 1)), how="cross")
+    result = qbound.evaluate({"age < 3": "y"}, qbound.read_log(rows, features=["age"]), gamma=0)
+    rules = view_of(result).summary.decisions.rules
+    assert [(rule.text, rule.advice, rule.share) for rule in rules] == [
+        ("age < 3", "y", 0.3),
+        ("any other case", "as now", 0.7),
+    ]
+
+
 def test_a_long_watch_is_thinned_and_keeps_its_last_look():
     looks = [(week(n), n, 1.0, -inf if n < 9 else 0.5, None) for n in range(5_000)]
     watch = pl.DataFrame(looks, ["date", "rows", "gain", "lower", "upper"], orient="row")
@@ -99,6 +123,14 @@ def test_a_long_watch_is_thinned_and_keeps_its_last_look():
     assert curve.ticks[-1].text == str(week(4_999))
     assert not {"nan", "inf"} & set(curve.band.replace(",", " ").split())
     assert len(report.page(result).encode()) < 60_000
+
+
+def test_a_calendar_may_be_plain_numbers():
+    watch = table("date rows gain lower upper", (1.0, 9, 1, 0, 2), (52.0, 99, 1, 0, 2))
+    periods = table("start end rows gain lower upper", (1.0, 26.0, 9, 1, 0, 2))
+    view = view_of(sample_of_rules(exhibits={"watch": watch, "periods": periods}))
+    assert [tick.text for tick in view.watch.ticks] == ["1", "52"]
+    assert view.periods.intervals[0][0] == "1 to 26"
 
 
 @pytest.mark.parametrize("lower", [[], [0.5], [-inf, -inf], [0.5, None]])

@@ -73,7 +73,7 @@ def test_a_baseline_is_the_rival():
     ("settings", "said"),
     [
         ({"horizon": 12, "gamma": 1}, "total reward of the first 12 steps, with no discount"),
-        ({"holdout_after": "2024-06-30"}, "later than those that it learned from, which end on"),
+        ({"holdout_after": "2024-06-30"}, "from 2024-06-30 on, having learned from earlier ones"),
         ({"anytime": True}, "hold however often the test is run again"),
         ({"confounding": 1.5}, "divides the odds of an action by up to 1.5, assuming that"),
     ],
@@ -170,6 +170,23 @@ def test_outcomes_and_limits_are_in_their_own_units():
     assert "cost at most 160 152 140 to 164 not shown to hold" in text
     assert "visits at least 3 2.0 1.5 to 2.5 broken" in text
     assert "'call' in at most 55% of decisions 50.0% 46.0% to 54.0% holds" in text
+
+
+@pytest.mark.parametrize(
+    ("lower", "said"),
+    [
+        (140.0, ("but it may break a limit", "limit is not shown to hold", "More rows may show")),
+        (162.0, ("but it breaks a limit", "limit is broken", "More rows will not mend")),
+    ],
+)
+def test_a_limit_that_is_broken_differs_from_one_that_is_not_shown_to_hold(lower, said):
+    limit = "at_most", "cost", 160.0, 163.0, lower, 164.0, False
+    result = sample_of_rules(
+        exhibits={"limits": table("kind name limit estimate lower upper holds", limit)},
+        verdict="inconclusive",
+        warnings=(Caveat("limit-broken", "Loosen it."),),
+    )
+    assert [each for each in said if each not in words(result)] == []
 
 
 def test_an_escape_code_in_a_label_is_spelled_out():

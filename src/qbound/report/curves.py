@@ -120,20 +120,18 @@ def _budget(name: str, rows: list[Row], is_share: bool) -> Curve | None:
 
 def watch_curve(result: Result) -> Curve | None:
     """The gain and its interval, as they stood on each date."""
-    rows = _thinned(
-        [row | {"x": _days(row["date"])} for row in result._exhibit("watch")], "x", "gain"
-    )
-    if len(rows) < 2:
+    looks = [row | {"x": _days(row["date"])} for row in result._exhibit("watch")]
+    if len(rows := _thinned(looks, "x", "gain")) < 2:
         return None
-    first, last = rows[0]["x"], rows[-1]["x"]
-    places = [first, last]
-    if last - first >= 4:
-        places = [math.ceil(first), round((first + last) / 2), math.floor(last)]
+    first, last = rows[0], rows[-1]
+    width = last["x"] - first["x"]
+    middle = [row for row in rows if abs((row["x"] - first["x"]) - width / 2) < width / 10]
+    dated = [first, *middle[len(middle) // 2 :][:1], last]
     return Curve(
         "The gain and its interval, as the log grew",
         "date",
         [(row["x"], Interval(row["gain"], *_ends(row))) for row in rows],
-        [Tick(x, day(datetime.min + timedelta(days=x))) for x in places],
+        [Tick(row["x"], day(row["date"])[: 10 if width > 3 else None]) for row in dated],
     )
 
 
@@ -155,7 +153,9 @@ def _exact(gain: float) -> Interval:
     return Interval(gain, gain, gain)
 
 
-def _days(moment: date) -> float:
+def _days(moment: date | float) -> float:
+    if not isinstance(moment, date):
+        return moment
     if not isinstance(moment, datetime):
-        return moment.toordinal() - 1
+        return moment.toordinal()
     return (moment.replace(tzinfo=None) - datetime.min) / timedelta(days=1)

@@ -172,6 +172,14 @@ class ResultView:
         return (sql, "") if shown else elsewhere
 
     @cached_property
+    def _by_state(self) -> Policy:
+        """The policy as a table on all of the state's columns, whatever its own form."""
+        policy, states = self.result.policy, self.summary.decisions.practice.pairs.states
+        if policy.is_table and len(policy.pairs.states.names) == len(states.names):
+            return policy
+        return policy.answers or policy.tabulated(states)
+
+    @cached_property
     def picture(self) -> Picture:
         """The policy beside current practice."""
         practice = self.summary.decisions.practice
@@ -179,7 +187,7 @@ class ResultView:
         changed = self.result.changes()[:, : len(pairs.states.names)]
         changed.columns = list(pairs.states.names)
         return Picture.of(
-            {"Current practice": Policy.over(pairs, practice.shares), "Policy": self.result.policy},
+            {"Current practice": Policy.over(pairs, practice.shares), "Policy": self._by_state},
             weight=pairs.total(practice.visits),
             marked=changed.vstack(practice.unlogged()),
             mark="differs from the usual action",
@@ -188,7 +196,7 @@ class ResultView:
     @property
     def coverage(self) -> list[Band]:
         """How many pairs have how many rows: all of them, and those that the policy takes."""
-        practice, own = self.summary.decisions.practice, self.result.policy.pairs
+        practice, own = self.summary.decisions.practice, self._by_state.pairs
         pairs, visits = practice.pairs, practice.visits
         taken = Policy.over(own, np.ones(len(own))).on(pairs)
         columns = (

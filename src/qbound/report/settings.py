@@ -75,6 +75,8 @@ def _flags(name: str, value: Any) -> list[list[str]]:
             return [[flag, ",".join(value)]]
         case "start", list():
             return [[flag, f"{_text(state, ',')}={weight}"] for state, weight in value]
+        case _, float():
+            return [[flag, str(value).removesuffix(".0")]]
     return [[flag, str(item)] for item in _listed(value)]
 
 

@@ -75,8 +75,10 @@ def two_figures(factor: float) -> str:
     return f"{rounded:.1f}" if rounded < 10 else f"{rounded:,.0f}"
 
 
-def day(moment: date) -> str:
-    """A date as ISO has it, with its time of day unless that is midnight."""
+def day(moment: date | float) -> str:
+    """A date as ISO has it, with its time of day unless that is midnight; or a period's number."""
+    if not isinstance(moment, date):
+        return f"{moment:.10g}"
     return str(moment)[:16].removesuffix(" 00:00")
 
 

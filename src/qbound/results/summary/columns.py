@@ -45,7 +45,10 @@ def column_table(result: "Result") -> TextTable:
 
 
 def _columns(result: "Result") -> list[dict[str, Any]]:
-    return result._exhibit("columns")
+    """The user's own columns, without the step that a horizon adds."""
+    columns = result._exhibit("columns")
+    added = "step_" if any(column["name"] == "step_" for column in columns) else "step"
+    return [c for c in columns if not (result.settings.get("horizon") and c["name"] == added)]
 
 
 def _kind(column: dict[str, Any]) -> str:

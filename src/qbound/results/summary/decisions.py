@@ -11,12 +11,14 @@ from qbound.core.text import plural
 from qbound.policies.policy import Policy
 from qbound.results.practice import Practice
 from qbound.results.wording import Digits, TextTable, label, level_of, percent
+from qbound.states.encoder import NO_STATE
 from qbound.states.proposals import Proposals
 
 if TYPE_CHECKING:
     from qbound.results.result import Result
 
 RULE_WIDTH = 400
+OTHERWISE = "any other case"  # than those of a user's rules, which need not cover all
 KEEP = "as now"  # in place of an action, where the policy abstains
 
 
@@ -55,7 +57,8 @@ class Decisions:
         policy, logged = self.result.policy, self.practice.pairs.states
         if policy.is_table or len(logged.names) > 1:
             return False
-        return bool((policy.pairs.states.find(logged.frame) != UNKNOWN).all())
+        known = policy.pairs.states.find(logged.frame) != UNKNOWN
+        return bool((known | (logged.text == NO_STATE).to_numpy()).all())
 
     @property
     def is_function(self) -> bool:
@@ -83,7 +86,7 @@ class Decisions:
             action = int(policy.likeliest[code])
             rules.append(
                 RuleRow(
-                    label(own.states.text[code], RULE_WIDTH),
+                    OTHERWISE if code == UNKNOWN else label(own.states.text[code], RULE_WIDTH),
                     None if action == UNKNOWN else label(own.actions.text[action]),
                     surest[code],
                     rows[state] / rows.sum(),
@@ -104,10 +107,10 @@ class Decisions:
             said = f"The policy is {encoder.title}, which proposes an action in"
         elif not decided:
             return "The policy keeps current practice in every case."
-        elif len(rules) == 1:
-            return "The policy has one rule, for every case."
+        elif (count := len(self.result.policy.pairs.states)) == 1:
+            said = "The policy has one rule, which chooses an action in"
         else:
-            said = f"The policy has {plural(len(rules), 'rule')}, which choose an action in"
+            said = f"The policy has {count:,} rules, which choose an action in"
         if all(rule.action is not None for rule in rules):
             return f"{said} every case."
         return f"{said} {percent(decided)} of the cases. In the rest, practice stays {KEEP}."
@@ -155,7 +158,7 @@ class Decisions:
             self.digits.span(over, signed=True),
         )
         return (
-            f"{best} Over taking it in every case, the policy gains {gain} "
+            f"{best} Over taking it every time, the policy's gain is {gain} "
             f"({level_of(over)} interval: {span}), {judged}."
         )
 
@@ -221,8 +224,10 @@ class Decisions:
         return TextTable(header, rows, labels=len(self.state_names) + 1)
 
     def _state(self, row: dict[str, Any]) -> list[str]:
-        width = RULE_WIDTH if self.by_rule else 40
-        return [label(value, width) for value in list(row.values())[: len(self.state_names)]]
+        labels = list(row.values())[: len(self.state_names)]
+        if self.by_rule:
+            return [OTHERWISE if text == NO_STATE else label(text, RULE_WIDTH) for text in labels]
+        return [label(value) for value in labels]
 
 
 def bare_rules(policy: Policy) -> TextTable:

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from qbound.core.interval import Interval
+from qbound.results.summary.effects import is_broken
 from qbound.results.summary.verdict import LIMIT_BROKEN, Finding
 from qbound.results.wording import TextTable, day, joined, label, percent, roughly, two_figures
 
@@ -24,7 +25,7 @@ PARTS = {  # what each part of a margin allows for
     "long tail": "rewards more extreme than any that were logged",
     "few clusters": "an action whose evidence comes from a few clusters",
     "model choice": "how far the estimate moves from one kind of regression to another",
-    "confounding": "the unlogged factor that was allowed for",
+    "hidden confounding": "the unlogged factor that was allowed for",
     "repeated looks": "looking again and again as the log grows",
     RANGE: "taken off again, since no gain can lie that far out",
 }
@@ -55,9 +56,12 @@ class Doubts:
         said = f"What most stands in the way of a verdict is '{label(part)}'{meaning}."
         if not math.isfinite(whole):
             return f"{said} It leaves the interval without an end."
-        size = "all" if parts[part] > 0.995 * whole else number(parts[part])
-        decisive = ", and without it the interval would clear zero" * (whole - parts[part] < needed)
-        return f"{said} It is {size} of a margin of {number(whole)}{decisive * (part != CHANCE)}."
+        if number(parts[part]) == number(whole):
+            return f"{said} It makes up the margin of {number(whole)}."
+        size = f"It is {number(parts[part])} of a margin of {number(whole)}"
+        if part != CHANCE and whole - parts[part] < needed:
+            return f"{said} {size}, and without it the interval would clear zero."
+        return f"{said} {size}."
 
     def margins(self) -> TextTable:
         """The parts that add enough to either margin to show."""
@@ -78,6 +82,8 @@ class Doubts:
         if lasting := [doubt for code, doubt in objections.items() if code != LIMIT_BROKEN]:
             return f"More rows alone will not settle this, because {' and '.join(lasting)}."
         if objections and not gain.lower <= 0 <= gain.upper:
+            if any(map(is_broken, self.result._exhibit("limits"))):
+                return "More rows will not mend a broken limit."
             return "More rows may show that the limits hold, if their estimates are within them."
         if needed is None:
             return "More data of the same kind is unlikely to settle this."

@@ -19,9 +19,9 @@ class Effects:
     result: "Result"
 
     def outcomes(self, most: int) -> TextTable:
-        """The first outcomes, under practice and under the policy."""
+        """The first outcomes, under practice and under the policy; none where it is untested."""
         rows = []
-        for row in self.result.outcomes().head(most).fill_null(float("nan")).iter_rows(named=True):
+        for row in self.result.outcomes().drop_nulls().head(most).iter_rows(named=True):
             change = Interval(row["change"], row["lower"], row["upper"])
             own = Digits.of(change, Interval(*[row["value"]] * 3))
             values = [own.number(row[name]) for name in ("logged_value", "value")]
@@ -32,9 +32,10 @@ class Effects:
 
     def limits_held(self) -> str:
         """Whether the tested rows show that the limits hold."""
-        held = [limit["holds"] for limit in self.result._exhibit("limits")]
-        if len(held) == 1:
-            return f"The limit is {'' if held[0] else 'not '}shown to hold on the tested rows."
+        limits = self.result._exhibit("limits")
+        held = [limit["holds"] for limit in limits]
+        if len(limits) == 1:
+            return f"On the tested rows, the limit {_judged(limits[0], 'is ')}."
         if all(held):
             return "Every limit is shown to hold on the tested rows." if held else ""
         return f"The tested rows show that {sum(held):,} of the {len(held):,} limits hold."
@@ -43,6 +44,13 @@ class Effects:
         """Each limit, beside what the policy does."""
         rows = [_limit(limit) for limit in self.result._exhibit("limits")[:LIMITS_SHOWN]]
         return TextTable(["limit", "policy", "interval", ""], rows, labels=1, remark=True)
+
+
+def is_broken(limit: dict[str, Any]) -> bool:
+    """Whether the whole of a limit's interval lies beyond it."""
+    if limit["kind"] == "at_least":
+        return bool(limit["upper"] < limit["limit"])
+    return bool(limit["lower"] > limit["limit"])
 
 
 def _limit(limit: dict[str, Any]) -> list[str]:
@@ -55,7 +63,15 @@ def _limit(limit: dict[str, Any]) -> list[str]:
         "at_least": f"{name} at least {stated}",
         "max_share": f"'{name}' in at most {stated} of decisions",
     }
-    bound = scale * limit["limit"]
-    broken = found.upper < bound if limit["kind"] == "at_least" else found.lower > bound
-    judged = "holds" if limit["holds"] else "broken" if broken else "not shown to hold"
-    return [wording[limit["kind"]], digits.number(found.estimate), digits.span(found), judged]
+    return [
+        wording[limit["kind"]],
+        digits.number(found.estimate),
+        digits.span(found),
+        _judged(limit),
+    ]
+
+
+def _judged(limit: dict[str, Any], verb: str = "") -> str:
+    if limit["holds"]:
+        return "holds"
+    return verb + ("broken" if is_broken(limit) else "not shown to hold")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from qbound.checks.registry import doubts
 from qbound.core.interval import Interval
 from qbound.core.text import listing, plural
+from qbound.results.summary.effects import is_broken
 from qbound.results.wording import Digits, TextTable, label, level_of, percent
 
 if TYPE_CHECKING:
@@ -54,7 +55,9 @@ class Finding:
     def objections(self) -> dict[str, str]:
         """What keeps a gain from being believed, by the code of its warning."""
         codes = {warning.code for warning in self.result.warnings}
-        return {code: doubt for code, doubt in doubts().items() if code in codes}
+        gain = self.result.improvement
+        blocking = doubts(of_a_loss=gain is not None and gain.upper < 0)
+        return {code: doubt for code, doubt in blocking.items() if code in codes}
 
     def headline(self) -> str:
         """The verdict as a sentence."""
@@ -69,8 +72,10 @@ class Finding:
             return f"The log shows no difference between the policy and {self.rival}."
         if gain.lower > 0 or gain.upper < 0:
             looks = "better" if gain.lower > 0 else "worse"
-            limit = set(self.objections) == {LIMIT_BROKEN} and gain.lower > 0
-            fault = "it may break a limit" if limit else "that cannot be trusted"
+            fault = "that cannot be trusted"
+            if set(self.objections) == {LIMIT_BROKEN}:
+                broken = any(map(is_broken, self.result._exhibit("limits")))
+                fault = f"it {'breaks' if broken else 'may break'} a limit"
             return f"The policy looks {looks} than {self.rival}, but {fault}."
         return f"The log does not show whether the policy is better than {self.rival}."
 
@@ -129,7 +134,7 @@ class Finding:
         if facts.unit != "row":
             tested += f" ({plural(facts.tested_units, facts.unit)})"
         if after := settings.get("holdout_after"):
-            tested += f" later than those that it learned from, which end on {label(after)}"
+            tested += f" from {label(after)} on, having learned from earlier ones"
         elif settings["command"] == "fit":
             tested += " that it did not learn from"
         return f"{log} The policy was tested on {tested}."
