@@ -75,10 +75,11 @@ def interval(scores: Scores, level: float) -> Interval:
 def margins(scores: Scores, end: End, level: float) -> dict[str, float]:
     """What each part adds to one end's margin,
 
-        J + √(z² (v_rows + v_thin) + t² v_groups + ((L − 1) J)²) + Σ shifts,
+        J + √(z² v_rows + t² v_groups + max(z² v_thin, ((L − 1) J)²)) + Σ shifts,
 
     where v_groups is the groups' variance beyond the model's, and J and L are those of
-    `with_one_more_row`. Each part is what it adds to those before it: "few clusters" brings in the
+    `with_one_more_row`. The two terms under the max both stand for outcomes that the rows missed.
+    Each part is what it adds to those before it: "few clusters" brings in the
     groups' effective number and shared variance, and each kind of unseen row may raise J.
     """
     influence, model = scores.influence if end.influence is None else end.influence, end.model
@@ -90,7 +91,7 @@ def margins(scores: Scores, end: End, level: float) -> dict[str, float]:
     totals = {"chance": chance, "few clusters": few, "thin pairs": thin}
     moves = {"rare outcome": end.rare_row, **end.unseen_rows}
     for name, move in zip(moves, accumulate(moves.values(), max), strict=True):
-        totals[name] = with_one_more_row(thin, move, level)
+        totals[name] = max(move + thin, with_one_more_row(few, move, level))
     steps = pairwise([0.0, *totals.values()])
     added = (0.0 if after == before else after - before for before, after in steps)
     return {**dict(zip(totals, added, strict=True)), **end.shifts}

@@ -13,7 +13,7 @@ from scipy.special import ndtr
 
 from qbound.core.arrays import Floats, ratio
 from qbound.core.counts import Counts
-from qbound.evaluation.plug_in.noise import Noise
+from qbound.evaluation.plug_in.noise import Noise, dilution
 from qbound.evaluation.plug_in.value import Chain, or_behaviour
 from qbound.evaluation.scores import normal_margin, with_one_more_row
 from qbound.learners.task import CHOICE_POOL_ROWS, Learned, Task
@@ -47,7 +47,9 @@ class Forecaster:
         state = self.task.counts.pairs.state
         extra = occupancy[state] - self._behaviour_occupancy[state] * self._share
         move: Floats = (
-            extra / (self.tested + 1) * np.maximum(self.noise.surprise, self.noise.jump)[0]
+            ratio(extra, self.tested)
+            * dilution(self.tested, self.task.estimand.level)
+            * np.maximum(self.noise.surprise, self.noise.jump)[0]
         )
         return move
 
@@ -68,8 +70,8 @@ class Forecaster:
         variance, level = float(self.tested @ (weight**2 * self._variance)), task.estimand.level
         if variance == 0:
             return PowerForecast(occupancy, max(gain, 0.0), 0.0, 0.0)
-        noise, falling = self.noise, -weight * self.tested / (self.tested + 1)
-        move = max(noise.heaviest_row(falling), noise.heaviest_action(falling, noise.jump))
+        noise, rows = self.noise, (-weight, self.tested, level)
+        move = max(noise.heaviest_row(*rows), noise.heaviest_action(*rows, noise.jump))
         margin = with_one_more_row(normal_margin(variance, level), move, level)
         expected_lower_bound = _positive_part(gain - margin, math.sqrt(variance))
         return PowerForecast(occupancy, expected_lower_bound, margin / (2 * variance), move)

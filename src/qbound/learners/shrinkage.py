@@ -6,8 +6,10 @@ favours tend to be the better ones, and whether this action tends to be good eve
 power of the pair's noise, since actions tend to differ more where more is at stake. The trend, the
 scale of τ and that power are all learned from the training rows.
 
-The squared errors are themselves known only to about a tenth, so a τ² below that cannot be told
-from 0. It is never taken to be less: at 0 no row is believed, and a chance trend decides.
+The squared errors are themselves known only to about a tenth, and less well from few pairs, so a τ²
+below that cannot be told from 0. It is never taken to be less: at 0 no row is believed, and a
+chance trend decides. Nor is it less than the trend's own variance, since an action that matters
+much on the whole is likely to matter differently from state to state.
 """
 
 import math
@@ -20,6 +22,7 @@ from qbound.core.counts import Counts
 from qbound.core.pairs import Pairs
 
 MOST_ROUNDS = 20
+VAGUE = 3  # standard errors of a τ² that is estimated from few pairs
 LEAST_SPREAD = 0.1  # of τ², as a share of the mean squared error
 PRIOR_PRECISION = np.array([0.25, 4.0])  # of log τ²'s intercept, and of its slope on log variance
 
@@ -44,11 +47,15 @@ class Shrinkage:
             return fitted
         log_noise = np.log(error**2 * counts.evidence)
         features = np.array([ones, ones * (log_noise - log_noise[seen].mean())])
-        least = LEAST_SPREAD * np.average(error**2, weights=counts.visits)
+        freedom = max(float(_freedom(pairs, ones) @ ones), 1)
+        least = max(LEAST_SPREAD, VAGUE * math.sqrt(2 / freedom)) * np.average(
+            error**2, weights=counts.visits
+        )
         theta = np.zeros(2)
         for _ in range(MOST_ROUNDS):
             excess = spread * np.exp(theta @ features)
-            between = least + excess
+            trends = float(np.mean(centred(pairs.state, fitted.trend, ones)[seen] ** 2))
+            between = max(least, trends) + excess
             precision = seen / (between + error**2)
             fitted = cls(pairs, between * precision, precision, _trend(pairs, shares, q, precision))
             step = fitted._scoring_step(q, excess, features, theta)

@@ -105,7 +105,10 @@ class Contrast:
     def heaviest_row(self, side: int, noise: NoiseOf, estimand: Estimand) -> float:
         """The furthest that one more row could move the estimate to that side."""
         counts = self.counts
-        moves = [each.heaviest_row(side * w) for w, each in self._diluted(noise)]
+        moves = [
+            each.heaviest_row(side * w, counts.evidence, estimand.level)
+            for w, each in self._known(noise)
+        ]
         for sign, each in self.terms:  # the row may also show an action that practice rarely takes
             alone = ~each.choice.decided[counts.pairs.state] & (counts.visits > 0)
             for _, other in self.terms:
@@ -118,20 +121,24 @@ class Contrast:
             moves.append(departure.max() / (starts.sum() + 1))
         return max(float(max(moves)), 0.0)
 
-    def unseen_rows(self, side: int, noise: NoiseOf, tails: Floats) -> dict[str, float]:
+    def unseen_rows(
+        self, side: int, noise: NoiseOf, tails: Floats, level: float
+    ) -> dict[str, float]:
         """The same for a reward further out in `tails`, and for a jump, each priced by action."""
-        terms = [(side * weight, each) for weight, each in self._diluted(noise)]
-        return {
-            LONG_TAIL: max(
-                each.heaviest_action(w, each.beyond_ordinary(tails)) for w, each in terms
-            ),
-            UNSEEN_JUMP: max(each.heaviest_action(w, each.jump) for w, each in terms),
-        }
+        moves = dict.fromkeys([LONG_TAIL, UNSEEN_JUMP], 0.0)
+        for weight, each in self._known(noise):
+            for name, surprise in (
+                (LONG_TAIL, each.beyond_ordinary(tails)),
+                (UNSEEN_JUMP, each.jump),
+            ):
+                move = each.heaviest_action(side * weight, self.counts.evidence, level, surprise)
+                moves[name] = max(moves[name], move)
+        return moves
 
-    def _diluted(self, noise: NoiseOf) -> list[tuple[Floats, Noise]]:
-        """As `leading`, with the weight that a row has once it is added to its pair's."""
-        dilution = self.counts.visits / (self.counts.evidence + 1)
-        return [(weight * dilution, each) for weight, each in self.leading(noise)]
+    def _known(self, noise: NoiseOf) -> list[tuple[Floats, Noise]]:
+        """As `leading`, for the rows whose next state is known, which stand for the others."""
+        standing_for = self.counts.visits / self.counts.evidence
+        return [(weight * standing_for, each) for weight, each in self.leading(noise)]
 
     def leading(self, noise: NoiseOf) -> list[tuple[Floats, Noise]]:
         """Each valuation's noise, with the weights of the pairs that count for more in it."""

@@ -162,7 +162,9 @@ class _Scorer:
                 "unseen exits": math.inf if self._runs_away(contrast, side) else exits,
                 UNSUPPORTED: side * (extreme.estimate - contrast.estimate),
             },
-            unseen_rows=contrast.unseen_rows(side, self.comparison.noise, self._tails),
+            unseen_rows=contrast.unseen_rows(
+                side, self.comparison.noise, self._tails, estimand.level
+            ),
         )
 
     def _runs_away(self, contrast: Contrast, side: int) -> bool:

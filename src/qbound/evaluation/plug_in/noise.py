@@ -4,6 +4,7 @@ Most pairs have too few rows to tell alone, so variances are pooled. A row that 
 repeat another row's surprise, lie further out in a long tail, or jump to the worst or best state.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -28,6 +29,7 @@ LOUDEST_PAIR = 20  # and no pair weighs more than this in a pool, which is there
 RARITIES = (0.1, 0.5)  # shares of practice: a favourite may be steadier than the rest
 ORDINARY = 3  # standard deviations; a normal error allows for surprises up to here
 LOPSIDED, OUTLYING = 1.5, 5  # signs of a tail: times the opposite miss, or standard deviations
+FEWEST_ROWS = 5  # with fewer, a state may look like a wreck just because the log stops there
 CLIFF = 1 / 3  # of the range of the states' values, crossed in one move
 ACCIDENT = 4  # standard deviations; a row beyond is a rare event, whatever its pair's scale
 
@@ -111,15 +113,16 @@ class Noise:
         _, loop = connected_components(moves, connection="strong")
         ordinary = loop == np.bincount(loop, rows).argmax()
         origin, target = moves.nonzero()
-        repeated = (moves.data > 2) & (rows[target] > 0)
+        valued = rows >= min(FEWEST_ROWS, rows.max())
+        repeated = (moves.data > 2) & valued[target]
 
         def furthest(height: Floats) -> Floats:
             anywhere, apart = (
                 max_by(step[among], height[among], step.max() + 2)[onward]
-                for among in (rows > 0, (rows > 0) & ~ordinary)
+                for among in (valued, valued & ~ordinary)
             )
             cliff = (height[target] - height[origin])[repeated].max(initial=0)
-            gradual = cliff < CLIFF * np.ptp(height[rows > 0])
+            gradual = cliff < CLIFF * np.ptp(height[valued])
             return np.where(ordinary & gradual, apart, anywhere)
 
         reached = np.array([furthest(each) for each in sides * values])[:, counts.pairs.state]
@@ -137,11 +140,13 @@ class Noise:
         excess: Floats = misses - ORDINARY * np.sqrt(self.blended())
         return excess.clip(0)
 
-    def heaviest_row(self, weight: Floats) -> float:
-        """The most that one surprising row could raise a sum with these weights on the pairs."""
-        return float(_moves(weight, self.surprise).max())
+    def heaviest_row(self, weight: Floats, rows: Floats, level: float) -> float:
+        """The most that one surprising row could raise a sum with these weights on so many rows."""
+        return float((_moves(weight, self.surprise) * dilution(rows, level)).max())
 
-    def heaviest_action(self, weight: Floats, surprise: Floats) -> float:
+    def heaviest_action(
+        self, weight: Floats, rows: Floats, level: float, surprise: Floats
+    ) -> float:
         """The same for a row of the worst action, in whichever of its states that row falls.
 
         An action is pooled over the states where it is about equally rare, each by its share of
@@ -149,9 +154,19 @@ class Noise:
         """
         counts = self.counts
         pool = 2 * (counts.pairs.action * (len(RARITIES) + 1) + _rarity(counts)) + (weight > 0)
-        share = np.abs(weight) * counts.evidence
-        moved = np.bincount(pool, share * _moves(weight, surprise))
-        return float(ratio(moved, np.bincount(pool, share)).max())
+        share = np.abs(weight) * rows
+        moved = ratio(np.bincount(pool, share * _moves(weight, surprise)), np.bincount(pool, share))
+        return float((moved * dilution(sum_by(pool, rows * (weight != 0), 0), level)).max())
+
+
+def dilution(rows: Floats, level: float) -> Floats:
+    """The chance that n rows cannot exclude, 1 − (1 − level)^(1/n), as a share of L/n.
+
+    The rule of three is L/n, with L = −ln(1 − level). It overstates that chance where n is small.
+    """
+    rate = -math.log(1 - level) / np.maximum(rows, 1)
+    share: Floats = -np.expm1(-rate) / rate
+    return share
 
 
 def long_tails(trial: Trial) -> Floats:
