@@ -109,7 +109,10 @@ def test_each_column_says_how_it_was_read():
     [
         (Interval(0.6, 0.2, 1), "+0.6 (95% interval: +0.2 to +1.0), so telling cases apart pays"),
         (Interval(0.1, -0.2, 0.4), "does not show that telling cases apart pays"),
-        (Interval(-1, -2, -0.5), "that one action does better, though it need not keep the limits"),
+        (
+            Interval(-1, -2, -0.5),
+            "that one action does better. One action for all need not keep the limits.",
+        ),
         (Interval(0, 0, 0), "comes to the same as taking it in every case"),
     ],
 )
@@ -221,6 +224,6 @@ def test_long_labels_keep_both_ends():
 
 
 def test_rounding_never_overstates():
-    assert [percent(x) for x in (0, 0.001, 0.5, 0.999, 1)] == ["0%", "<1%", "50%", ">99%", "100%"]
+    assert [percent(x) for x in (0, 0.005, 0.5, 0.999, 1)] == ["0%", "<1%", "50%", ">99%", "100%"]
     assert [roughly(n) for n in (7, 99, 101, 12001)] == ["7", "99", "110", "13,000"]
     assert [two_figures(x) for x in (1, 1.44, 9.97, 1260)] == ["1.0", "1.4", "10", "1,300"]

@@ -58,7 +58,13 @@ class Facts:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Saved):
-    """A policy, what it is worth beside current practice, and how far that can be trusted."""
+    """A policy, what it is worth beside current practice, and how far that can be trusted.
+
+    Example:
+        result = qbound.fit(log, gamma=0)
+        result.verdict, result.improvement, result.policy.rules(), result.margins()
+        result.save("run")
+    """
 
     kind = "result"
 

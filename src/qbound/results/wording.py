@@ -53,14 +53,19 @@ class Digits:
 
 def percent(share: float) -> str:
     """A share in whole percent, never rounded to none or all."""
-    if 0 < share < 0.005:
+    if 0 < share <= 0.005:
         return "<1%"
     return ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
 
 
-def level_of(interval: Interval) -> str:
+def as_level(level: float) -> str:
     """'95%', '99.9%'."""
-    return f"{100 * interval.level:g}%"
+    return f"{100 * level:g}%"
+
+
+def level_of(interval: Interval) -> str:
+    """An interval's level."""
+    return as_level(interval.level)
 
 
 def roughly(count: int) -> str:

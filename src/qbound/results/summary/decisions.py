@@ -147,10 +147,7 @@ class Decisions:
         if over.lower > 0:
             judged = "so telling cases apart pays"
         elif over.upper < 0:
-            limited = (
-                ", though it need not keep the limits" if self.result._exhibit("limits") else ""
-            )
-            judged = f"so that one action does better{limited}"
+            judged = "so that one action does better"
         else:
             judged = "so the log does not show that telling cases apart pays"
         gain, span = (
@@ -160,6 +157,8 @@ class Decisions:
         return (
             f"{best} Over taking it every time, the policy's gain is {gain} "
             f"({level_of(over)} interval: {span}), {judged}."
+            + " One action for all need not keep the limits."
+            * bool(self.result._exhibit("limits"))
         )
 
     def extent(self) -> str:

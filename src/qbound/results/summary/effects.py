@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from qbound.core.interval import Interval
-from qbound.results.wording import Digits, TextTable, label
+from qbound.results.wording import Digits, TextTable, as_level, label
 
 if TYPE_CHECKING:
     from qbound.results.result import Result
@@ -27,7 +27,7 @@ class Effects:
             values = [own.number(row[name]) for name in ("logged_value", "value")]
             changes = own.number(change.estimate, signed=True), own.span(change, signed=True)
             rows.append([label(row["outcome"]), *values, *changes])
-        level = f"{100 * self.result.settings['level']:g}%"
+        level = as_level(self.result.settings["level"])
         return TextTable(["", "practice", "policy", "change", f"{level} interval"], rows, labels=1)
 
     def limits_held(self) -> str:

@@ -8,7 +8,7 @@ from qbound.checks.registry import doubts
 from qbound.core.interval import Interval
 from qbound.core.text import listing, plural
 from qbound.results.summary.effects import is_broken
-from qbound.results.wording import Digits, TextTable, label, level_of, percent
+from qbound.results.wording import Digits, TextTable, as_level, label, level_of, percent
 
 if TYPE_CHECKING:
     from qbound.results.result import Result
@@ -44,7 +44,7 @@ class Finding:
     @cached_property
     def level(self) -> str:
         """That of the intervals."""
-        return f"{100 * self.result.settings['level']:g}%"
+        return as_level(self.result.settings["level"])
 
     @cached_property
     def digits(self) -> Digits:
