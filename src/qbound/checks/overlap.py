@@ -10,6 +10,7 @@ from qbound.evaluation.estimator import Assumption
 from qbound.evaluation.scores import effective_groups
 
 NOTABLE, POOR = 0.01, 0.05  # shares of a policy's decisions that no rows stand for
+ASTRAY = 0.25  # the share of them that may be taken where practice hardly ever goes
 FEWEST_EFFECTIVE = 10  # rows
 FEW_EFFECTIVE, SLIVER = 50, 0.01  # so few are too few, where they are this share of the tested rows
 
@@ -45,9 +46,9 @@ def _poor_overlap(evidence: Evidence) -> Iterator[str]:
                 f"So few logged decisions are like the {name}'s that its value rests on about "
                 f"{effective * tested.scale:,.0f} of the tested rows. Log more such decisions."
             )
-        elif (share := tested.departure(place)) >= POOR:
+        elif (share := tested.departure(place)) >= ASTRAY:
             yield (
-                f"The {name} leads to cases unlike any in the log: about {share:.0%} of its "
+                f"The {name} leads to cases that the log hardly has: about {share:.0%} of its "
                 "decisions are taken there, and their value is an extrapolation. Change less at a "
                 "time, or log some episodes that follow it."
             )

@@ -1,21 +1,35 @@
 """What a doubly robust interval allows for beside chance, judged on a sample of the tested rows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from qbound.core.arrays import Floats, ratio, row_dot, sum_by
+from qbound.core.arrays import Floats, Ints, ratio, row_dot, sum_by
 from qbound.core.pairs import END
+from qbound.evaluation.doubly_robust.bases import Splines
 from qbound.evaluation.doubly_robust.rows import Rows
-from qbound.evaluation.doubly_robust.scoring import Terms, propensities, taken
-from qbound.evaluation.doubly_robust.stacking import Stacked
+from qbound.evaluation.doubly_robust.scoring import Form, Terms, propensities, taken
+from qbound.evaluation.doubly_robust.stacking import Nuisance, Stacked
 from qbound.evaluation.estimator import Trial
-from qbound.evaluation.scores import UNSUPPORTED, End, effective_groups
+from qbound.evaluation.scores import (
+    LONG_TAIL,
+    UNSEEN_JUMP,
+    UNSUPPORTED,
+    End,
+    beyond_largest,
+    effective_groups,
+    shared_variance,
+)
 
-THIN_CHANCES = (0.001, 0.004, 0.015)  # the upper ends of the bands in which overlap is doubted
+POLICY, BEHAVIOUR = 0, 1  # their places among the policies that are scored; rivals follow
+MANY_CATEGORIES = 50
+FAR = 30  # times as often as practice
+THIN_CHANCES = (0.001, 0.005, 0.02)  # the upper ends of the bands in which overlap is doubted
+UNLOGGED_SHARE = 0.02  # of a policy's decisions; a smaller gap is likely a tail of μ̂
 ORDINARY_SURPRISE = 3  # standard deviations; a normal error allows for up to so many
 
 
@@ -33,8 +47,20 @@ class Tested:
     trial: Trial
     rows: Rows
     stacked: Stacked
-    kind_weights: Floats
+    levels: Ints  # the categories of each covariate
+    nuisance: Nuisance  # of one fold
+    forms: Sequence[Form]
     terms: list[Terms]
+
+    @property
+    def splines(self) -> Splines:
+        """They say which columns matter."""
+        return self.nuisance.splines
+
+    @property
+    def actions(self) -> int:
+        """How many the log has."""
+        return len(self.trial.log.pairs.actions)
 
     @cached_property
     def scale(self) -> float:
@@ -43,8 +69,8 @@ class Tested:
 
     @cached_property
     def propensity(self) -> Floats:
-        """μ(A | H)."""
-        return propensities(self.rows, self.stacked.behaviour)
+        """μ(A | H), with no floor."""
+        return propensities(self.rows, self.stacked.behaviour, np.zeros(self.actions))
 
     @cached_property
     def behaviour(self) -> Floats:
@@ -81,39 +107,71 @@ class Tested:
         return min(float(self.gaps[policy].mass.sum() / (decisions or 1)), 1.0)
 
     def departure(self, policy: int) -> float:
-        """The share of that policy's decisions that are taken in cases unlike any in the log."""
-        return 0.0
+        """The share of that policy's decisions that are taken where practice hardly ever goes.
+
+        The weights w widen the interval for those, but their values are an extrapolation.
+        """
+        own, usual = self.terms[policy].occupancy.clip(0), self.terms[BEHAVIOUR].occupancy
+        far = own > FAR * np.maximum(usual, usual.mean())
+        return (
+            float(own[far].sum() / (own.sum() or 1)) if self.forms[policy] == "occupancy" else 0.0
+        )
 
     def weight(self, plus: int, minus: int | None) -> Floats:
         """How far a unit of reward in each row moves the difference of two policies' values."""
         return self.terms[plus].weight - (0 if minus is None else self.terms[minus].weight)
 
-    def groups(self, plus: int, minus: int | None) -> float | None:
-        """The effective number of clusters, where a few of them may hold the rows that matter."""
-        split = self.trial.split
-        if split.unit != "cluster":
-            return None
-        return effective_groups(sum_by(self.rows.group, self.weight(plus, minus) ** 2, split.size))
+    def clustering(self, plus: int, minus: int | None) -> tuple[float | None, float]:
+        """The effective number of clusters, and the variance that their own levels bring."""
+        if (split := self.trial.split).unit != "cluster":
+            return None, 0.0
+        weight, residual = self.scale * self.weight(plus, minus), self.terms[plus].residual
+        columns = weight**2, weight, residual - residual.mean(), np.ones(len(weight))
+        squares, *sums = (sum_by(self.rows.group, each, split.size) for each in columns)
+        noise = len(residual) * float(residual.var())
+        return effective_groups(squares), shared_variance(sums[0], sums[1], sums[2], noise)
 
     def end(self, plus: int, minus: int | None, side: int) -> End:
         """One end's allowances, for a policy's value or its difference from another's."""
         signed = [(side, plus)] + ([] if minus is None else [(-side, minus)])
         bias = sum(sign * self._model_bias(self.terms[i]) for sign, i in signed)
-        weight = side * self.weight(plus, minus)
-        moves = [self._rare_row(weight, self.terms[i]) for _, i in signed]
-        moves += [self._jump(weight, self.terms[plus], each) for each in (-1, 1)]
+        bias += side * self._category_bias(plus, minus)
+        weight, terms = side * self.weight(plus, minus), self.terms[plus]
+        residual = terms.target - taken(terms.q, self.rows.action)
+        unseen = {
+            LONG_TAIL: self._long_tail(weight),
+            UNSEEN_JUMP: max(self._jump(each * weight, terms, each) for each in (-1, 1)),
+        }
         shifts = {
             "model choice": max(-bias, 0.0),
-            UNSUPPORTED: sum(self._at_worst(self.gaps[i], sign) for sign, i in signed),
+            UNSUPPORTED: sum(self._at_worst(i, sign) for sign, i in signed),
         }
-        return End(rare_row=max(moves), shifts=shifts)
+        return End(rare_row=self._rare_row(weight, residual), shifts=shifts, unseen_rows=unseen)
 
-    def _at_worst(self, gap: Gap, side: int) -> float:
-        """How far to that side a value moves, if what has no rows is worth an end of its range."""
+    def _long_tail(self, weight: Floats) -> float:
+        """How far one more row of some action could raise the sum, by a reward beyond any seen."""
+        rows, moves = self.rows, [0.0]
+        miss = rows.reward - taken(self.stacked.reward, rows.action)
+        for action in () if self.trial.estimand.rewards_stated else np.unique(rows.action):
+            for side in (-1, 1):
+                own = (rows.action == action) & (side * weight > 0)
+                if own.any() and np.sum(side * rows.reward == (side * rows.reward[own]).max()) == 1:
+                    beyond = beyond_largest(side * miss[own], own.sum())
+                    surprise = beyond - ORDINARY_SURPRISE * miss[own].std()
+                    moves.append(float(np.abs(weight[own]).mean() * surprise))
+        return max(moves)
+
+    def _at_worst(self, policy: int, side: int) -> float:
+        """How far to that side a value moves, if each decision that has no rows earns an end of
+        the rewards' range and leads to the worst or best case. `return_range` bounds them all."""
+        gap, estimand, terms = self.gaps[policy], self.trial.estimand, self.terms[policy]
         if not (mass := float(gap.mass.sum())):
             return 0.0
-        limit = self.trial.estimand.return_range[side > 0]
-        return min(mass, 1.0) * max(side * (limit - gap.value), 0.0)
+        future = float((side * (terms.target - self.rows.reward)).max())
+        one_step = side * (estimand.reward_range[side > 0] - gap.value) + future
+        for_good = side * (estimand.return_range[side > 0] - gap.value)
+        unlogged = self.unsupported(policy) >= UNLOGGED_SHARE  # then cases may be unseen as well
+        return max(min(mass, 1) * for_good if unlogged else min(mass * one_step, for_good), 0.0)
 
     def _model_bias(self, terms: Terms) -> float:
         """Σ_k v_k Σ w π (μ_k / μ̂ − 1)(r_k − r̂): by how much the estimate may be too high.
@@ -129,12 +187,29 @@ class Tested:
             for kind in blend.kinds
         )
         biases = [np.sum(mass * each / np.maximum(blend.behaviour, floor)) for each in products]
-        return float(self.kind_weights @ biases)
+        return float(self.nuisance.blend.reward_weights @ biases)
 
-    def _rare_row(self, weight: Floats, terms: Terms) -> float:
+    def _category_bias(self, plus: int, minus: int | None) -> float:
+        """What columns of very many categories still confound, which no regression fits whole.
+
+        That is Σ (w ρ − w) × the mean residual of the category's other rows, where it is beyond
+        chance, with one standard error more.
+        """
+        own, bias = self.terms[plus], 0.0
+        lean = own.occupancy * (own.ratio - (1 if minus is None else self.terms[minus].ratio))
+        lean *= self.scale * np.isnan(self.rows.propensity)
+        for column in self.rows.x.T[self.levels > MANY_CATEGORIES]:
+            category = np.nan_to_num(column + 1).astype(np.int64)
+            rest = sum_by(category, own.residual, 0)[category] - own.residual
+            parts = sum_by(category, lean * ratio(rest, np.bincount(category)[category] - 1), 0)
+            error = math.sqrt(len(parts) * parts.var())
+            if abs(total := float(parts.sum())) > 2 * error:
+                bias += total + math.copysign(error, total)
+        return bias
+
+    def _rare_row(self, weight: Floats, residual: Floats) -> float:
         """How far one more row could raise Σ weight × residual: one with the weight of those that
         carry the variance, and the largest surprise that was seen or that `reward_range` allows."""
-        residual = terms.target - taken(terms.q, self.rows.action)
         stated, shown = self.trial.estimand.reward_range, self.trial.log.reward_range
         moves = [0.0]
         for side in (-1, 1):
@@ -153,7 +228,5 @@ class Tested:
         if not (self.trial.estimand.gamma and going.any()):
             return 0.0
         future = side * (terms.target - rows.reward)[going]
-        actions = terms.q.shape[1]
-        mass = sum_by(rows.action, (side * weight).clip(0), actions)
-        share = ratio(mass, np.bincount(rows.action, minlength=actions))
+        share = ratio(sum_by(rows.action, weight.clip(0), 0), np.bincount(rows.action))
         return float(share.max() * (future.max() - future.mean()))

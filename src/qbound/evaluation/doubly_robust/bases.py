@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 from scipy.special import chdtrc
 from sklearn.cluster import kmeans_plusplus
 from sklearn.metrics.pairwise import euclidean_distances
@@ -17,12 +16,14 @@ from qbound.core.arrays import Floats, Ints, Mask, ratio
 
 Basis = Callable[[Floats], Floats]  # cases × covariates to cases × functions
 
-MOST_INDICATORS = 400  # of one column; its rarer categories count as one
+MOST_INDICATORS = 300  # of all columns; the rarer categories of each count as one
+MOST_BENDS = 900  # likewise
 FEWEST_ROWS = 3  # of a category with an indicator
 MOST_KNOTS = 16  # a number with no more values than this has a knot at each
 SCREENING_CHANCE = 0.002  # that a column which predicts nothing is kept for one target
-PRODUCT_SCORE = 3.6  # standard errors
+ALONE_SCORE, PRODUCT_SCORE = 4.5, 3.9  # standard errors
 MOST_PRODUCTS = 24
+FAINT_SCALE = 0.1
 LINEAR_SCALE = 3.0  # under one ridge penalty, a straight line is shrunk less than a bend
 
 
@@ -38,21 +39,25 @@ class Linear:
     @classmethod
     def of(cls, x: Floats, levels: Ints) -> "Linear":
         """Fitted to the cases `x`."""
-        numbers, summary, indicators = [], [], []
+        numbers, summary = [], []
+        indicators: list[tuple[int, float, int]] = []  # with their rows
         for j, column in enumerate(x.T):
             values = column[~np.isnan(column)]
             if 0 < len(values) < len(column):
-                indicators.append((j, np.nan))
+                indicators.append((j, np.nan, len(column)))
             if levels[j]:
                 rows = np.bincount(values.astype(np.int64))
                 common = np.argsort(-rows, kind="stable")[:MOST_INDICATORS]
-                indicators += [(j, c) for c in common if FEWEST_ROWS <= rows[c] < len(column)]
+                indicators += [
+                    (j, c, rows[c]) for c in common if FEWEST_ROWS <= rows[c] < len(column)
+                ]
             elif len(values) and np.ptp(values) > 0:
                 low, middle, high = np.quantile(values, [0.0005, 0.5, 0.9995])
                 low, high = (low, high) if low < high else (values.min(), values.max())
                 numbers.append(j)
                 summary.append((low, middle, high, values.clip(low, high).std()))
-        flagged, flags = np.reshape(indicators, (-1, 2)).T
+        commonest = sorted(indicators, key=lambda each: -each[2])[:MOST_INDICATORS]
+        flagged, flags, _ = np.reshape(commonest, (-1, 3)).T
         figures = np.reshape(summary, (-1, 4)).T
         return cls(np.array(numbers, np.int64), figures, flagged.astype(np.int64), flags)
 
@@ -72,7 +77,7 @@ class Linear:
 
 @dataclass(frozen=True, eq=False)
 class Splines:
-    """A constant, the linear terms, and bends and products for the columns that matter."""
+    """Lines, bends and products for the columns that matter; faint lines for other numbers."""
 
     linear: Linear
     knots: dict[int, Floats]  # by position among the linear terms
@@ -81,32 +86,39 @@ class Splines:
 
     @classmethod
     def screened(
-        cls,
-        x: Floats,
-        levels: Ints,
-        targets: Floats,
-        given: Floats,
-        x_next: Floats | None = None,
+        cls, x: Floats, levels: Ints, outcomes: Floats, taken: Floats, x_next: Floats | None
     ) -> "Splines":
-        """For the columns that predict one of `targets`, or the next value of one that does.
+        """For the columns that predict an outcome, the action, or its effect on an outcome; for
+        those that the action moves; and for those that predict the next value of any of these.
 
-        `given` are further regressors for the first target and for the next values.
+        `outcomes` are the reward and the ending, and `taken` has indicators of the action.
         """
         linear = Linear.of(x, levels)
         z = linear(x)
-        knots = {j: _knots(z[:, j]) for j in range(len(linear.numbers))}
+        most = max(MOST_BENDS // max(len(linear.numbers), 1), 2)
+        knots = {j: _knots(z[:, j], most) for j in range(len(linear.numbers))}
         bends = [_hats(z[:, j], at) for j, at in knots.items()]
         source = np.append(linear.source, np.repeat(linear.numbers, [b.shape[1] for b in bends]))
         screen = _Screen(np.hstack([z, *bends]), source, x.shape[1])
-        outcomes = [targets[:, :1]] if x_next is None else [targets[:, :1], linear(x_next)]
-        adjusted = screen.without(np.hstack(outcomes), given)
-        matters, residuals = screen.test(np.hstack([adjusted[:, :1], targets[:, 1:]]))
-        products = _products(z, residuals, linear.source)
+        outcomes = outcomes[:, outcomes.std(axis=0) > 0]
+        following = z[:, :0] if x_next is None else linear(x_next)
+        surprise = screen.residuals(taken)  # the part of the action that the columns do not explain
+        effects = np.linalg.lstsq(surprise, np.hstack([outcomes, following]), rcond=1e-8)[0]
+        outcomes, following = np.hsplit(
+            np.hstack([outcomes, following]) - taken @ effects, [outcomes.shape[1]]
+        )
+        residuals = screen.residuals(outcomes)
+        modifiers = (residuals[:, :, None] * surprise[:, None]).reshape(len(x), -1)
+        matters = screen.test(np.hstack([outcomes, taken, modifiers]))
+        moved = np.square(surprise @ effects[:, outcomes.shape[1] :]).sum(axis=0)
+        noise = np.maximum(screen.residuals(following).var(axis=0), 1e-9)
+        matters[linear.source[: len(moved)][moved > (ALONE_SCORE**2 + len(effects)) * noise]] = True
+        products = _products(z, np.hstack([residuals, surprise]), linear.source)
         matters[linear.source[products.ravel()]] = True
         followed = np.zeros_like(matters)
         while x_next is not None and (new := (matters & ~followed)[linear.source]).any():
             followed = matters.copy()
-            matters |= screen.test(adjusted[:, 1:][:, new])[0]
+            matters |= screen.test(following[:, new])
         kept = matters[linear.source]
         return cls(linear, {j: at for j, at in knots.items() if kept[j]}, products, kept)
 
@@ -114,7 +126,8 @@ class Splines:
         z = self.linear(x)
         bends = [_hats(z[:, j], at) for j, at in self.knots.items()]
         products = z[:, self.products[0]] * z[:, self.products[1]]
-        return np.hstack([np.where(self.kept, LINEAR_SCALE, 0.2) * z, *bends, products])
+        faint = z[:, : len(self.linear.numbers)][:, ~self.kept[: len(self.linear.numbers)]]
+        return np.hstack([LINEAR_SCALE * z[:, self.kept], FAINT_SCALE * faint, *bends, products])
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,66 +188,57 @@ class Joined:
         return np.hstack([np.ones((len(x), 1)), *(basis(x) for basis in self.bases)])
 
 
-def _knots(values: Floats) -> Floats:
+def _knots(values: Floats, most: int) -> Floats:
     distinct = np.unique(values)
-    if len(distinct) <= MOST_KNOTS:
+    if len(distinct) <= min(MOST_KNOTS, most):
         return distinct
-    inner = np.quantile(values, np.linspace(0.02, 0.98, round(1.5 * len(values) ** 0.2)))
+    count = min(round(1.5 * len(values) ** 0.2), most - 2)
+    inner = np.quantile(values, np.linspace(0.02, 0.98, count))
     return np.unique([distinct[0], *inner, distinct[-1]])
 
 
 def _hats(values: Floats, knots: Floats) -> Floats:
     """Linear B-splines: each is 1 at its knot, and 0 at the others."""
     place = np.interp(values, knots, np.arange(len(knots)))
-    hats: Floats = 1 - np.abs(place[:, None] - np.arange(len(knots)))
-    return hats.clip(0)
+    row, below = np.arange(len(values)), np.minimum(place.astype(np.int64), len(knots) - 2)
+    hats = np.zeros((len(values), len(knots)))
+    hats[row, below], hats[row, below + 1] = below + 1 - place, place - below
+    return hats
 
 
 class _Screen:
     """Wald tests of each column's block of functions, given all the others."""
 
     def __init__(self, basis: Floats, source: Ints, columns: int) -> None:
-        self._basis = basis - basis.mean(axis=0)
-        self._blocks = [np.flatnonzero(source == j) for j in range(columns)]
-        gram = self._basis.T @ self._basis + np.eye(len(source))
-        self._inverse = cho_solve(cho_factor(gram), np.eye(len(source))) if len(source) else gram
+        self._basis, self._source, self._columns = basis - basis.mean(axis=0), source, columns
+        self._gram = self._basis.T @ self._basis + np.eye(len(source))
+        self._inverse = np.linalg.inv(self._gram)
 
-    def without(self, targets: Floats, given: Floats) -> Floats:
-        """The targets less what `given` adds to the basis in predicting them."""
-        return targets - given @ np.linalg.lstsq(self._fit(given)[1], targets, rcond=1e-8)[0]
+    def residuals(self, targets: Floats) -> Floats:
+        """Those of the additive fits."""
+        fitted: Floats = self._basis @ (self._inverse @ (self._basis.T @ targets))
+        return targets - targets.mean(axis=0) - fitted
 
-    def test(self, targets: Floats) -> tuple[Mask, Floats]:
-        """Which columns predict some target, and the residuals of the additive fits."""
-        slopes, residuals = self._fit(targets)
-        variance = np.maximum(residuals.var(axis=0), 1e-4 * targets.var(axis=0))
-        matters = np.zeros(len(self._blocks), np.bool_)
-        for j, block in enumerate(self._blocks):
-            own = slopes[block]
-            wald = (own * np.linalg.solve(self._inverse[np.ix_(block, block)], own)).sum(axis=0)
-            chance = chdtrc(max(len(block) - 1, 1), ratio(wald, variance))
+    def test(self, targets: Floats) -> Mask:
+        """Which columns predict some target."""
+        targets = targets[:, targets.std(axis=0) > 1e-9]
+        targets = (targets - targets.mean(axis=0)) / targets.std(axis=0)
+        moments = self._basis.T @ targets
+        slopes = self._inverse @ moments
+        freedom = max(len(targets) - len(slopes), len(targets) / 2)
+        variance = np.maximum((len(targets) - (slopes * moments).sum(axis=0)) / freedom, 1e-4)
+        matters = np.zeros(self._columns, np.bool_)
+        for j in np.unique(self._source):
+            own = self._source == j
+            wald = slopes[own] * np.linalg.solve(self._inverse[np.ix_(own, own)], slopes[own])
+            chance = chdtrc(max(own.sum() - 1, 1), wald.sum(axis=0) / variance)
             matters[j] = (chance < SCREENING_CHANCE).any()
         # Columns that stand in for each other each look useless beside the rest.
-        alone = ratio((self._basis.T @ targets) ** 2, np.outer(self._squares, targets.var(axis=0)))
-        rest = self._fit_only(matters, targets)
-        left = ratio((self._basis.T @ rest) ** 2, np.outer(self._squares, rest.var(axis=0)))
-        strong = np.minimum(alone, left).max(axis=1) > 5**2
-        return matters | [strong[block].any() for block in self._blocks], residuals
-
-    @property
-    def _squares(self) -> Floats:
-        squares: Floats = np.einsum("ij,ij->j", self._basis, self._basis)
-        return squares
-
-    def _fit(self, targets: Floats) -> tuple[Floats, Floats]:
-        slopes = self._inverse @ (self._basis.T @ targets)
-        return slopes, targets - targets.mean(axis=0) - self._basis @ slopes
-
-    def _fit_only(self, columns: Mask, targets: Floats) -> Floats:
-        used = [i for block, kept in zip(self._blocks, columns, strict=True) if kept for i in block]
-        basis = self._basis[:, used]
-        slopes = np.linalg.solve(basis.T @ basis + np.eye(len(used)), basis.T @ targets)
-        residuals: Floats = targets - basis @ slopes
-        return residuals
+        kept = matters[self._source]
+        explained = np.linalg.solve(self._gram[np.ix_(kept, kept)], moments[kept])
+        left = (moments - self._gram[:, kept] @ explained) ** 2 / np.diag(self._gram)[:, None]
+        matters[self._source[left.max(axis=1, initial=0) > ALONE_SCORE**2]] = True
+        return matters
 
 
 def _products(z: Floats, residuals: Floats, source: Ints) -> Ints:

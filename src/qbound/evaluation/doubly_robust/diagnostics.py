@@ -2,18 +2,18 @@
 
 import numpy as np
 import polars as pl
+from scipy.special import logit
 
 from qbound.core.arrays import Floats, ratio, sum_by
 from qbound.core.pairs import Pairs
 from qbound.evaluation.doubly_robust.allowances import Tested
 from qbound.evaluation.doubly_robust.rows import Covariates
 from qbound.evaluation.doubly_robust.scoring import Form, Terms, taken
-from qbound.evaluation.doubly_robust.stacking import Nuisance
 from qbound.evaluation.estimator import Assumption
 from qbound.evaluation.scores import normal_margin
 
 OVERLAP_BANDS = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1)
-ODDS_ROWS, ODDS_DRAWS = 1_000, 6
+ODDS_ROWS, ODDS_DRAWS = 500, 8
 MOST_ODDS = 12  # columns
 
 
@@ -69,12 +69,12 @@ def data_needed(tested: Tested, rival: int) -> pl.DataFrame:
     )
 
 
-def exhibits(tested: Tested, nuisance: Nuisance, covariates: Covariates) -> dict[str, pl.DataFrame]:
+def exhibits(tested: Tested, covariates: Covariates) -> dict[str, pl.DataFrame]:
     """The report's tables on the overlap and on what sways practice."""
     logged = np.mean(~np.isnan(tested.rows.propensity))
     return {
         "overlap": _overlap(tested),
-        "odds": _odds(tested, nuisance, covariates),
+        "odds": _odds(tested, covariates),
         "propensities": pl.DataFrame({"logged": [logged]}),
     }
 
@@ -92,23 +92,21 @@ def _overlap(tested: Tested) -> pl.DataFrame:
     return table if mass.any() else table.clear()
 
 
-def _odds(tested: Tested, nuisance: Nuisance, covariates: Covariates) -> pl.DataFrame:
+def _odds(tested: Tested, covariates: Covariates) -> pl.DataFrame:
     """The Λ that each column would need, were it hidden: how far it moves the odds of the action
     that was taken, from their mean over its other values, in all but one case in twenty."""
     rows = tested.rows[:: -(-len(tested.rows) // ODDS_ROWS)]
-    splines, model = nuisance.splines, nuisance.kinds[0]
+    splines, model = tested.splines, tested.nuisance.kinds[0]
     columns = np.unique(splines.linear.source[splines.kept])[:MOST_ODDS]
-
-    def chance(column: int, draw: int) -> Floats:
-        x = rows.x.copy()
-        x[:, column] = np.roll(x[:, column], draw * len(x) // (ODDS_DRAWS + 1))
-        return taken(model.predict(x).behaviour, rows.action).clip(1e-4, 1 - 1e-4)
 
     factors = []
     for column in columns:
-        known, *drawn = (chance(column, draw) for draw in range(ODDS_DRAWS + 1))
-        hidden = np.mean(drawn, axis=0)
-        moved = np.abs(np.log(known / (1 - known)) - np.log(hidden / (1 - hidden)))
+        x = np.tile(rows.x, (1 + ODDS_DRAWS, 1, 1))
+        for draw, cases in enumerate(x):
+            cases[:, column] = np.roll(cases[:, column], draw * len(rows) // len(x))
+        behaviour = model.predict(np.vstack(x)).behaviour.clip(1e-4, 1 - 1e-4)
+        chance = taken(behaviour, np.tile(rows.action, len(x))).reshape(len(x), -1)
+        moved = np.abs(logit(chance[0]) - logit(chance[1:].mean(axis=0)))
         factors.append(float(np.exp(np.quantile(moved, 0.95))))
     table = {"column": [covariates.names[j] for j in columns], "factor": factors}
     schema = {"column": pl.String, "factor": pl.Float64}

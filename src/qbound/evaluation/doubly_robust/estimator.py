@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cache, partial, reduce
 
 import numpy as np
 
 from qbound.core.arrays import Floats, Ints, ratio, sum_by
-from qbound.core.log import Chunk, EncodedLog, Part
+from qbound.core.errors import InputError
+from qbound.core.log import Chunk, Part
 from qbound.core.pairs import CENSORED
 from qbound.core.parallel import run_each
 from qbound.core.progress import tracked
+from qbound.core.text import plural
 from qbound.evaluation.doubly_robust import diagnostics
-from qbound.evaluation.doubly_robust.allowances import Tested
+from qbound.evaluation.doubly_robust.allowances import BEHAVIOUR, POLICY, Tested
 from qbound.evaluation.doubly_robust.regressions import Prediction, single_threaded
 from qbound.evaluation.doubly_robust.rows import Covariates, Reader, Rows
 from qbound.evaluation.doubly_robust.scoring import (
@@ -22,6 +24,7 @@ from qbound.evaluation.doubly_robust.scoring import (
     Scorer,
     Start,
     Terms,
+    chance_floors,
     path_weights,
 )
 from qbound.evaluation.doubly_robust.sensitivity import Sensitivity
@@ -31,9 +34,9 @@ from qbound.evaluation.scores import SIDES, Scores
 from qbound.policies.policy import Policy
 from qbound.splits.split import TRAINING
 
-POLICY, BEHAVIOUR = 0, 1  # their places among the policies that are scored; rivals follow
 MOST_INFLATION = 40  # of the variance, by the products of ratios along a path
 FEWEST_PATHS = 50  # episodes, divided by that inflation
+MOST_UNFINISHED = 0.01  # of the episodes, at a last step before the horizon
 MOST_CENSORED = 0.25  # of the episodes; without a horizon, more make the process an ongoing one
 
 
@@ -42,7 +45,6 @@ class DoublyRobustEvaluation(Evaluation):
     """It keeps a sample of the scored rows, for the checks."""
 
     tested: Tested
-    form: Form
     rival: int  # the place among `tested.terms` of what the gain is taken over
 
 
@@ -53,14 +55,17 @@ def evaluate(trial: Trial, policy: Policy, baseline: Policy | None) -> Evaluatio
     with single_threaded():
         stream, sample = _fitted(trial, [policy, None, *rivals], rival)
         rows, stacked, terms = stream.scored(sample[sample.group != TRAINING])
-        nuisance = stream.scorers[0].nuisance
-        tested = Tested(trial, rows, stacked, nuisance.blend.reward_weights, terms)
+        nuisance, plan = stream.scorers[0].nuisance, stream.scorers[0].plan
+        tested = Tested(trial, rows, stacked, plan.covariates.levels, nuisance, plan.forms, terms)
         whole = stream.reader.sampled_share == 1
         sums = stream.group_sums(rows, terms) if whole else stream.sums_over(trial)
-        sensitivity = Sensitivity(tested, nuisance.splines)
+        sensitivity = Sensitivity(tested)
+
+        plain = cache(partial(_scores, tested, sums))
 
         def scores(plus: int, minus: int | None, confounding: float) -> Scores:
-            return sensitivity.widened(_scores(tested, sums, plus, minus), plus, minus, confounding)
+            with single_threaded():
+                return sensitivity.widened(plain(plus, minus), plus, minus, confounding)
 
         strength = trial.estimand.confounding
         gain = scores(POLICY, rival, strength)
@@ -75,10 +80,9 @@ def evaluate(trial: Trial, policy: Policy, baseline: Policy | None) -> Evaluatio
             data_needed=diagnostics.data_needed(tested, rival),
             confounded=partial(scores, POLICY, rival) if sensitivity.applies else None,
             row_influence=partial(stream.row_influence, rival, gain.estimate),
-            exhibits=diagnostics.exhibits(tested, nuisance, stream.reader.covariates),
-            waived=diagnostics.unneeded(stream.scorers[0].plan.forms[POLICY]),
+            exhibits=diagnostics.exhibits(tested, stream.reader.covariates),
+            waived=diagnostics.unneeded(plan.forms[POLICY]),
             tested=tested,
-            form=stream.scorers[0].plan.forms[POLICY],
             rival=rival,
         )
 
@@ -94,7 +98,8 @@ def _scores(tested: Tested, sums: Floats, plus: int, minus: int | None) -> Score
         limits = limits if by_group.any() else (0.0, 0.0)
     lower, upper = (tested.end(plus, minus, side) for side in SIDES)
     influence = by_group - sums[-1] * estimate
-    return Scores(estimate, influence, tested.groups(plus, minus), (lower, upper), limits)
+    groups, shared = tested.clustering(plus, minus)
+    return Scores(estimate, influence, groups, (lower, upper), limits, shared)
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,18 +160,21 @@ def _fitted(trial: Trial, policies: Sequence[Policy | None], rival: int) -> tupl
     covariates = Covariates.of(log)
     reader = Reader.of(log, covariates, split, estimand.gamma)
     sample = reader.sample(log.parts, trial.executor, reader.sampled_share)
+    _check_horizon(sample, estimand.horizon)
     held, teaching = sample.group != TRAINING, sample.holding(covariates.dates)
     folds = min(3 if held.mean() > 0.75 else 2, len(np.unique(sample.lot[held])))
     fold = np.where(held, _folds(sample, split.size, folds), TRAINING)
     estimated = np.isnan(sample.propensity).any()
-    effort = Effort(rounds=50, network=True) if estimated else Effort(rounds=25, network=False)
+    effort = Effort(rounds=50 if estimated and not estimand.gamma else 25, network=bool(estimated))
     nuisances = cross_fit(teaching, fold, folds, covariates, effort, "Fitting the test's models")
 
     forms = [_form(trial, sample, covariates, nuisances[0], each) for each in policies]
     shared = "occupancy" if "occupancy" in (forms[POLICY], forms[rival]) else forms[POLICY]
     forms = [shared if i <= rival or shared != "paths" else own for i, own in enumerate(forms)]
     start = _start(trial, sample, covariates.dates if shared == "occupancy" else ())
-    plan = Plan(covariates, estimand, policies, forms, start, int(trial.counts.held_out.rows.sum()))
+    floors = chance_floors(sample, len(covariates.actions))
+    tested_rows = int(trial.counts.held_out.rows.sum())
+    plan = Plan(covariates, estimand, policies, forms, start, tested_rows, floors)
 
     def scorer(k: int) -> Scorer:
         with single_threaded():
@@ -188,7 +196,7 @@ def _form(
     if estimand.gamma == 0 and estimand.start == "all":
         return "one step"
     censored = tested.rows[tested.successor == CENSORED].sum() / max(tested.firsts.sum(), 1)
-    whole = _reach_horizon(trial.log, rows, estimand.horizon) or censored <= MOST_CENSORED
+    whole = _reach_horizon(rows, estimand.horizon) or censored <= MOST_CENSORED
     if estimand.start != "first" or trial.split.unit == "block" or not whole:
         return "occupancy"
     decisions = Decisions.of(policy, covariates, rows.x)
@@ -203,11 +211,25 @@ def _form(
     return "paths" if tame else "occupancy"
 
 
-def _reach_horizon(log: EncodedLog, rows: Rows, horizon: int | None) -> bool:
+def _reach_horizon(rows: Rows, horizon: int | None) -> bool:
     """Whether enough episodes last to the horizon to stand for those that were cut off."""
     if horizon is None:
         return False
     return bool(4 * (rows.step == horizon - 1).sum() >= (rows.successor == CENSORED).sum())
+
+
+def _check_horizon(rows: Rows, horizon: int | None) -> None:
+    """No regression can tell what follows the last step that any episode shows."""
+    last = int(rows.step.max())
+    cut_off = ((rows.step == last) & (rows.successor == CENSORED)).sum() / max(
+        (rows.step == 0).sum(), 1
+    )
+    if horizon and last < horizon - 1 and cut_off > MOST_UNFINISHED:
+        raise InputError(
+            f"horizon is {horizon:,}, but {cut_off:.0%} of the episodes are cut off after "
+            f"{plural(last + 1, 'step')}, and none lasts longer. Give a horizon of at most "
+            f"{last + 1:,}, or leave it out and give a gamma below 1."
+        )
 
 
 def _start(trial: Trial, rows: Rows, dates: Sequence[int]) -> Start:

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPRegressor
 from threadpoolctl import ThreadpoolController
 
@@ -27,7 +27,7 @@ FEWEST_ROWS = 8  # for a regression to be more than a mean
 FLEXIBLE_ROWS = 200  # for trees or a network
 COMMON_ACTIONS = 8  # so many guide the choice of a basis
 NEWTON_TERMS = 500  # a logistic regression with more is fitted without its Hessian
-NETWORK_STEPS = 500  # of gradient descent, whatever the number of rows
+NETWORK_STEPS = 320  # of gradient descent, whatever the number of rows
 TREE_CATEGORIES = 255  # scikit-learn's limit
 
 
@@ -81,7 +81,7 @@ def logistic(features: Floats, label: Ints, labels: int) -> Floats:
     slopes[0] = np.log((rows + 0.01) / (rows.sum() + 1))
     if len(label) >= FEWEST_ROWS and (seen := np.count_nonzero(rows)) > 1:
         solver = "newton-cholesky" if features.shape[1] * (seen - 1) <= NEWTON_TERMS else "lbfgs"
-        model = LogisticRegression(C=0.3, solver=solver, tol=3e-4).fit(features, label)
+        model = LogisticRegression(C=0.3, solver=solver, tol=1e-3).fit(features, label)
         found = model.coef_.T.copy()
         found[0] += model.intercept_
         slopes[:, rows > 0] = found * [-0.5, 0.5] if seen == 2 else found
@@ -89,13 +89,23 @@ def logistic(features: Floats, label: Ints, labels: int) -> Floats:
 
 
 def ridge(features: Floats, target: Floats, penalties: tuple[float, ...]) -> Floats:
-    """The slopes under the penalty that does best left out. The first feature is a constant."""
-    slopes = np.zeros(features.shape[1])
-    if len(target) < FEWEST_ROWS or np.ptp(target) == 0:
-        slopes[0] = target.sum() / max(len(target), 1)
+    """The slopes under the penalty with the least generalised cross-validation error.
+
+    The first feature is a constant. One Gram matrix serves every penalty, which makes this several
+    times quicker than scikit-learn's `RidgeCV` on tall matrices.
+    """
+    rows, slopes = len(target), np.zeros(features.shape[1])
+    slopes[0] = level = target.sum() / max(rows, 1)
+    if rows < FEWEST_ROWS or np.ptp(target) == 0:
         return slopes
-    model = RidgeCV(penalties).fit(features, target)
-    return np.append(model.coef_[0] + model.intercept_, model.coef_[1:])
+    mean, centred = features.mean(axis=0), target - level
+    size, axes = np.linalg.eigh(features.T @ features - rows * np.outer(mean, mean))
+    size, moment = size.clip(0), centred @ features @ axes
+    shrunk = 1 / (size + np.array(penalties)[:, None])
+    squares = centred @ centred - (shrunk * (2 - size * shrunk)) @ moment**2
+    best = np.argmin(squares / np.maximum(rows - 1 - shrunk @ size, 1e-9) ** 2)
+    found = axes @ (shrunk[best] * moment)
+    return np.append(level - mean[1:] @ found[1:], found[1:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,17 +149,17 @@ class Network:
     @classmethod
     def fit(cls, splines: Splines, data: Data) -> "Network":
         """Columns that seem not to matter enter faintly, so that the penalty keeps them out."""
-        inputs = cls(splines, [])(data.x).astype(np.float32)
+        inputs = cls(splines, [])(data.x)
         taken = data.indicators()
         reward = ratio(data.reward - data.reward.mean(), data.reward.std(keepdims=True))
-        targets = np.column_stack([reward, 1.4 * (taken - taken.mean(axis=0))]).astype(np.float32)
-        batch = min(256, len(inputs))
+        targets = np.column_stack([reward, 1.4 * (taken - taken.mean(axis=0))])
+        batch = min(384, len(inputs))
         epochs = min(math.ceil(NETWORK_STEPS * batch / len(inputs)), 60)
         model = MLPRegressor(
             hidden_layer_sizes=(32, 16),
             alpha=0.3,
             batch_size=batch,
-            learning_rate_init=0.012,
+            learning_rate_init=0.018,
             max_iter=epochs,
             n_iter_no_change=epochs,
             random_state=0,

@@ -10,8 +10,9 @@ the ratio of state occupancies (Kallus and Uehara, 2022), which does not grow wi
 length.
 """
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeVar
 
@@ -20,8 +21,8 @@ from numpy.typing import NDArray
 
 from qbound.core.arrays import Floats, Ints, Mask, row_dot
 from qbound.core.pairs import CENSORED, END
-from qbound.evaluation.doubly_robust.bases import Basis, Bumps, Countdown, Joined
-from qbound.evaluation.doubly_robust.dynamics import Continuation, Dynamics
+from qbound.evaluation.doubly_robust.bases import Basis, Bumps, Countdown, Joined, Splines
+from qbound.evaluation.doubly_robust.dynamics import Continuation, Dynamics, Ending
 from qbound.evaluation.doubly_robust.regressions import COMMON_ACTIONS
 from qbound.evaluation.doubly_robust.rows import LOT_ROWS, Covariates, Rows
 from qbound.evaluation.doubly_robust.stacking import Nuisance, Stacked
@@ -31,8 +32,8 @@ from qbound.policies.policy import Policy
 Form = Literal["one step", "paths", "occupancy"]
 Entry = TypeVar("Entry", bound=np.generic)
 
-MOST_BUMPS = 120
-ROWS_A_BUMP = 100
+MOST_BUMPS = 80
+ROWS_A_BUMP = 150
 MOST_INTERACTING = 24
 
 
@@ -70,9 +71,19 @@ def taken(table: NDArray[Entry], action: Ints) -> NDArray[Entry]:
     return table[np.arange(len(action)), action]
 
 
-def propensities(rows: Rows, behaviour: Floats) -> Floats:
-    """μ(A | H): as it was logged, or else as estimated."""
-    return np.where(np.isnan(rows.propensity), taken(behaviour, rows.action), rows.propensity)
+def propensities(rows: Rows, behaviour: Floats, floor: Floats) -> Floats:
+    """μ(A | H): as it was logged, or else as estimated, but no less than its action's `floor`.
+
+    So small an estimate is mostly error. The weight that a floor takes away counts as a gap.
+    """
+    estimated = np.maximum(taken(behaviour, rows.action), floor[rows.action])
+    return np.where(np.isnan(rows.propensity), estimated, rows.propensity)
+
+
+def chance_floors(rows: Rows, actions: int) -> Floats:
+    """For each action: less the more rows there are, and well below its share of them."""
+    shares = np.bincount(rows.action, minlength=actions) / len(rows)
+    return np.minimum(shares / 4, min(1 / math.sqrt(len(rows)), 0.02))
 
 
 class Terms(NamedTuple):
@@ -146,6 +157,7 @@ class Plan:
     forms: Sequence[Form]
     start: Start
     tested_rows: int
+    floors: Floats  # of each action's estimated chance
 
 
 class View(NamedTuple):
@@ -156,18 +168,17 @@ class View(NamedTuple):
     phi: Floats
 
 
-def basis_for(nuisance: Nuisance, x: Floats, covariates: Covariates, estimand: Estimand) -> Basis:
-    """The functions of a case in which values and occupancies are sought."""
-    splines = nuisance.splines
-    bases: list[Basis] = [splines, Bumps.over(x, splines, min(len(x) // ROWS_A_BUMP, MOST_BUMPS))]
+def basis_for(
+    splines: Splines, x: Floats, covariates: Covariates, estimand: Estimand
+) -> tuple[Basis, Ending]:
+    """The functions of a case in which values and occupancies are sought, and those for endings."""
+    smooth: list[Basis] = [splines]
     if estimand.horizon:
-        bases.append(Countdown(splines, covariates.step, estimand.horizon, estimand.gamma))
-    return Joined(bases)
-
-
-def interacting(nuisance: Nuisance) -> Ints:
-    """In such a basis: the constant, and the linear terms of the columns that matter."""
-    return np.append(0, 1 + np.flatnonzero(nuisance.splines.kept)[:MOST_INTERACTING])
+        smooth.append(Countdown(splines, covariates.step, estimand.horizon, estimand.gamma))
+    bumps = Bumps.over(x, splines, min(len(x) // ROWS_A_BUMP, MOST_BUMPS))
+    linear = np.arange(1 + min(splines.kept.sum(), MOST_INTERACTING))
+    shared = np.arange(Joined([splines])(x[:1]).shape[1] + (len(smooth) > 1))
+    return Joined([*smooth, bumps]), Ending(shared, linear)
 
 
 def targets(rows: Rows, gamma: float, ahead: Floats, expected: Floats, kappa: Floats) -> Floats:
@@ -203,26 +214,29 @@ class Scorer:
         """From the rows that teach this fold."""
         if all(form == "one step" for form in plan.forms):
             return cls(plan, nuisance)
-        scorer = cls(plan, nuisance, basis_for(nuisance, rows.x, plan.covariates, plan.estimand))
+        basis, ending = basis_for(nuisance.splines, rows.x, plan.covariates, plan.estimand)
+        scorer = cls(plan, nuisance, basis)
         here, after = scorer._views(rows)
         actions, gamma = len(plan.covariates.actions), plan.estimand.gamma
-        dynamics = Dynamics(here.phi, after.phi, rows.action, actions, rows.successor, gamma)
+        dynamics = Dynamics(here.phi, after.phi, rows, actions, gamma, ending)
         view, weights = scorer._starts(rows, here)
         start = weights @ view.phi / (weights.sum() or 1) * len(rows) / plan.tested_rows
-        propensity = propensities(rows, here.stacked.behaviour)
-        solved = [dynamics.under(each.ratio(rows.action, propensity)) for each in here.decisions]
-        return replace(
-            scorer,
-            continuation=dynamics.continuation(interacting(nuisance)),
-            onward=[dynamics.onward(each.values(rows.reward)) for each in solved],
-            occupancy=[each.occupancy(start) for each in solved],
-        )
+        behaviour, reward, _ = here.stacked
+        onward, occupancy = [], []
+        for policy in here.decisions:
+            equations = dynamics.under(policy.chances[:, :-1], behaviour)
+            onward.append(dynamics.onward(equations.values(policy.value(reward, behaviour))))
+            occupancy.append(equations.occupancy(start))
+        return cls(plan, nuisance, basis, dynamics.continuation, onward, occupancy)
 
     def score(self, rows: Rows) -> tuple[Stacked, list[Terms]]:
         """μ̂ and r̂ at the rows, and the terms of each policy."""
         plan, (here, after) = self.plan, self._views(rows)
         origin, origin_weights = self._starts(rows, here)
-        start, propensity = plan.start.weights(rows), propensities(rows, here.stacked.behaviour)
+        start, propensity = (
+            plan.start.weights(rows),
+            propensities(rows, here.stacked.behaviour, plan.floors),
+        )
         gamma, kappa = plan.estimand.gamma, np.ones(len(rows))
         if self.continuation:
             kappa = self.continuation.censoring_weight(here.phi, rows.action)

@@ -9,20 +9,20 @@ The cases that took another action may have fared as badly as the worst that Λ 
 value of the next state, as the factor is drawn afresh at each step (Bruns-Smith and Zhou, 2023).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from qbound.core.arrays import Floats, sum_by
 from qbound.evaluation.doubly_robust.allowances import Tested
-from qbound.evaluation.doubly_robust.bases import Joined, Splines
-from qbound.evaluation.doubly_robust.dynamics import ByAction, Dynamics, TemporalDifferences
+from qbound.evaluation.doubly_robust.bases import Joined
+from qbound.evaluation.doubly_robust.dynamics import ByAction, Dynamics, Ending, TemporalDifferences
 from qbound.evaluation.doubly_robust.rows import Rows
 from qbound.evaluation.doubly_robust.scoring import taken
-from qbound.evaluation.scores import SIDES, Scores
+from qbound.evaluation.scores import CONFOUNDING, SIDES, Scores
 
-ROUNDS = 4  # of lowering the next states' values and taking D again
+ROUNDS = 3  # of lowering the next states' values and taking D again
 
 
 def worst_case_loss(
@@ -45,7 +45,8 @@ class Sensitivity:
     """Worked out on the sample of the tested rows."""
 
     tested: Tested
-    splines: Splines
+    _spreads: dict[int, Floats] = field(default_factory=dict)
+    _solved: dict[int, TemporalDifferences] = field(default_factory=dict)
 
     @property
     def applies(self) -> bool:
@@ -66,7 +67,7 @@ class Sensitivity:
             influence = scores.influence + side * sum_by(
                 tested.rows.group, centred, len(scores.influence)
             )
-            shifts = {**end.shifts, "confounding": max(total, 0.0)}
+            shifts = {**end.shifts, CONFOUNDING: max(total, 0.0)}
             ends.append(replace(end, influence=influence, shifts=shifts))
         return replace(scores, ends=(ends[0], ends[1]))
 
@@ -81,8 +82,8 @@ class Sensitivity:
         spread = self._spread(policy)
         loss, expected = worst_case_loss(rows, target - mean, spread, strength, mean - target.min())
         for _ in range(ROUNDS if tested.trial.estimand.gamma else 0):
-            lowered = self._ahead(policy, exposure * loss)
-            surprise = lowered - taken(self._phi @ self._by_action.slopes(lowered).T, rows.action)
+            lowered = self._ahead(policy, terms.ratio * exposure * loss)
+            surprise = lowered - self._fitted(lowered)
             loss, expected = worst_case_loss(rows, target - mean - surprise, spread, strength)
         elsewhere = hidden * (1 - taken(terms.chances, rows.action))
         doubly_robust = terms.ratio * exposure * (loss - expected) + elsewhere * expected
@@ -91,30 +92,38 @@ class Sensitivity:
 
     def _ahead(self, policy: int, cost: Floats) -> Floats:
         """γ times the discounted sum of `cost` from each row's successor on."""
-        estimand = self.tested.trial.estimand
-        v = self._equations[policy].values(cost)
-        return (self._dynamics.discounted_future @ v).clip(0, np.ptp(estimand.return_range))
+        v = self._equations(policy).values(cost)
+        return self._dynamics.future(v).clip(0, np.ptp(self.tested.trial.estimand.return_range))
+
+    def _fitted(self, values: Floats) -> Floats:
+        """Their regression on each row's case and action."""
+        return taken(self._phi @ self._by_action.slopes(values).T, self.tested.rows.action)
 
     def _spread(self, policy: int) -> Floats:
-        rows, terms = self.tested.rows, self.tested.terms[policy]
-        size = np.abs(terms.target - taken(terms.q, rows.action))
-        fitted = taken(self._phi @ self._by_action.slopes(size).T, rows.action)
-        return np.maximum(fitted, size.mean() / 4 or 1.0)
+        if policy not in self._spreads:
+            terms = self.tested.terms[policy]
+            size = np.abs(terms.target - taken(terms.q, self.tested.rows.action))
+            self._spreads[policy] = np.maximum(self._fitted(size), size.mean() / 4 or 1.0)
+        return self._spreads[policy]
+
+    def _equations(self, policy: int) -> TemporalDifferences:
+        if policy not in self._solved:
+            chances, behaviour = self.tested.terms[policy].chances, self.tested.stacked.behaviour
+            self._solved[policy] = self._dynamics.under(chances[:, :-1], behaviour)
+        return self._solved[policy]
 
     @cached_property
     def _phi(self) -> Floats:
-        return Joined([self.splines])(self.tested.rows.x)
+        return Joined([self.tested.splines])(self.tested.rows.x)
 
     @cached_property
     def _by_action(self) -> ByAction:
-        return ByAction(self._phi, self.tested.rows.action, self.tested.terms[0].q.shape[1])
+        rows = self.tested.rows
+        return ByAction(self._phi, rows.action, self.tested.actions, np.arange(len(rows)))
 
     @cached_property
     def _dynamics(self) -> Dynamics:
-        rows, actions = self.tested.rows, self.tested.terms[0].q.shape[1]
-        phi_next, gamma = Joined([self.splines])(rows.x_next), self.tested.trial.estimand.gamma
-        return Dynamics(self._phi, phi_next, rows.action, actions, rows.successor, gamma)
-
-    @cached_property
-    def _equations(self) -> list[TemporalDifferences]:
-        return [self._dynamics.under(terms.ratio) for terms in self.tested.terms]
+        tested = self.tested
+        phi_next, gamma = Joined([tested.splines])(tested.rows.x_next), tested.trial.estimand.gamma
+        ending = Ending(np.arange(self._phi.shape[1]), np.arange(1))
+        return Dynamics(self._phi, phi_next, tested.rows, tested.actions, gamma, ending)

@@ -31,6 +31,7 @@ from qbound.evaluation.doubly_robust.regressions import (
 from qbound.evaluation.doubly_robust.rows import Covariates, Rows
 
 LEAST_CHANCE = 1e-4  # no estimated chance is below this
+OVERLAP_ROWS = 6_000  # where propensities are logged, μ̂ only shows the overlap, from so many
 FEWEST_UNLOGGED = 30  # empty propensities are estimated from their own rows, if there are so many
 
 
@@ -134,7 +135,8 @@ def cross_fit(
 ) -> list[Nuisance]:
     """For each of `count` folds. Rows with a negative fold teach them all."""
     unlogged = np.isnan(rows.propensity)
-    taught = unlogged if unlogged.sum() >= FEWEST_UNLOGGED else np.ones_like(unlogged)
+    some = (np.arange(len(rows)) % -(-len(rows) // OVERLAP_ROWS) == 0) | unlogged
+    taught = unlogged if unlogged.sum() >= FEWEST_UNLOGGED else some
     folds = [fold == k for k in range(count)]
     flexible = min((~own).sum() for own in folds) >= FLEXIBLE_ROWS and rows.x.shape[1] > 0
     task = partial(_fit_fold, rows, covariates, taught, effort if flexible else Effort(0, False))
@@ -176,9 +178,7 @@ def _fit_fold(
 
 
 def _screened(rows: Rows, data: Data) -> Splines:
-    """For the columns that predict the reward, an ending, the action, or each other."""
-    taken = data.indicators()
     reward = ratio(rows.reward - rows.reward.mean(), rows.reward.std(keepdims=True))
-    targets = np.column_stack([reward, rows.successor == END, taken[:, 1:]])
+    outcomes = np.column_stack([reward, rows.successor == END])
     x_next = rows.x_next if len(rows.x_next) else None
-    return Splines.screened(rows.x, data.levels, targets, taken[:, 1:], x_next)
+    return Splines.screened(rows.x, data.levels, outcomes, data.indicators()[:, 1:], x_next)

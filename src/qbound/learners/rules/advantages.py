@@ -7,6 +7,7 @@ With Y = R + γV(H′) for the policy that acts from the next step on,
 Its mean is right if either μ̂ or Q̂ is, and its variance says how thin the log is there.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -19,7 +20,7 @@ from qbound.evaluation.doubly_robust.rows import Covariates, Reader, Rows
 from qbound.evaluation.doubly_robust.scoring import (
     Decisions,
     basis_for,
-    interacting,
+    chance_floors,
     propensities,
     taken,
 )
@@ -29,7 +30,8 @@ from qbound.evaluation.estimand import Estimand
 from qbound.evaluation.estimator import Trial
 from qbound.splits.split import TRAINING
 
-LEAST_WEIGHTED = 0.02  # a smaller chance counts as this in Γ, which only steers the choice
+OPTIMISM = 1.5  # standard errors
+USUAL_OCCUPANCY = 2  # times the mean
 SHORT_EPISODE = 5  # rows on average; in such episodes Y takes in the later rows' surprises
 
 
@@ -43,6 +45,11 @@ class Outlook(NamedTuple):
     occupancy: Floats  # each case's part of that policy's discounted decisions
     value: float
     error: float  # the standard error of the correction in `value`
+
+    @property
+    def floor(self) -> float:
+        """The value, less what choosing a policy on these rows may have added to it."""
+        return self.value - OPTIMISM * self.error
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,26 +83,39 @@ class Advantages:
         )
 
     @cached_property
+    def floors(self) -> Floats:
+        """The least chance of each action that can be told from none."""
+        return chance_floors(self.rows, self.reward.shape[1])
+
+    @cached_property
     def propensity(self) -> Floats:
         """μ(A | H)."""
-        return propensities(self.rows, self.behaviour)
+        return propensities(self.rows, self.behaviour, self.floors)
 
-    def outlook(self, chances: Floats, cost: Floats | float = 0.0) -> Outlook:
-        """For the policy with these `chances`, cases × actions. `cost` is taken off each reward."""
+    def outlook(self, chances: Floats, caution: float = 0.0) -> Outlook:
+        """For the policy with these `chances`, cases × actions.
+
+        With `caution`, a case is worth less where the policy would meet it far more often than the
+        log does: by what its few rows would add to so many standard errors of the value.
+        """
         rows, decisions = self.rows, Decisions(np.pad(chances, [(0, 0), (0, 1)]))
-        ratio = decisions.ratio(rows.action, self.propensity.clip(LEAST_WEIGHTED))
+        ratio = decisions.ratio(rows.action, self.propensity)
         q, target, start = self.reward, rows.reward, self._start
         occupancy = start
         if gamma := self.estimand.gamma:
-            dynamics, equations = self._dynamics, self._dynamics.under(ratio)
-            v = equations.values(rows.reward - cost)
-            q = q + gamma * self._going_on * (dynamics.phi @ dynamics.onward(v))
-            target = target + dynamics.discounted_future @ v
+            dynamics = self._dynamics
+            equations = dynamics.under(chances, self.behaviour)
             occupancy = dynamics.phi @ equations.occupancy(start @ dynamics.phi)
+            v = equations.values(decisions.value(q, self.behaviour))
+            if caution and decisions.decided.any():
+                noise = rows.reward + dynamics.future(v) - dynamics.phi @ v
+                v -= caution * equations.values(self._price(occupancy, decisions, noise.std()))
+            q = q + gamma * dynamics.going_on * (dynamics.phi @ dynamics.onward(v))
+            target = target + dynamics.future(v)
         residual = self._traced(target - taken(q, rows.action))
         modelled = q - row_dot(self.behaviour, q)[:, None]
         own = rows.action[:, None] == np.arange(q.shape[1])
-        weight = own / self.propensity.clip(LEAST_WEIGHTED)[:, None] - 1
+        weight = own / self.propensity[:, None] - 1
         hidden = self._confounding(residual)
         correction = occupancy * ratio * residual
         return Outlook(
@@ -107,6 +127,13 @@ class Advantages:
             value=float(start @ decisions.value(q, self.behaviour) + correction.sum()),
             error=float(np.sqrt(correction @ correction / self.scale)),
         )
+
+    def _price(self, occupancy: Floats, policy: Decisions, noise: float) -> Floats:
+        """The slope of the standard error σ √(Σ w² E ρ²) in each case's w, beyond the usual w."""
+        squares = row_dot(policy.chances[:, :-1] ** 2, 1 / np.maximum(self.behaviour, self.floors))
+        squares = np.where(policy.decided, squares, 1)
+        excess = (occupancy - USUAL_OCCUPANCY * occupancy.mean()).clip(0)
+        return noise * excess * squares / math.sqrt(self.scale * occupancy**2 @ squares or 1)
 
     def _traced(self, residual: Floats) -> Floats:
         """In short episodes, each row's residual plus its later ones, discounted. They have mean 0
@@ -139,11 +166,7 @@ class Advantages:
     @cached_property
     def _dynamics(self) -> Dynamics:
         rows, actions = self.rows, self.reward.shape[1]
-        basis = basis_for(self.nuisance, rows.x, self.covariates, self.estimand)
-        phi, phi_next = basis(rows.x), basis(rows.x_next)
-        return Dynamics(phi, phi_next, rows.action, actions, rows.successor, self.estimand.gamma)
-
-    @cached_property
-    def _going_on(self) -> Floats:
-        continuation = self._dynamics.continuation(interacting(self.nuisance))
-        return continuation.chance(self._dynamics.phi)
+        basis, ending = basis_for(self.nuisance.splines, rows.x, self.covariates, self.estimand)
+        return Dynamics(
+            basis(rows.x), basis(rows.x_next), rows, actions, self.estimand.gamma, ending
+        )

@@ -4,9 +4,9 @@ Each round takes the advantages under the last round's policy, and smooths them.
 with its best choice, net of the price of its variance, and grows a tree on those marks. Pessimism
 then prunes it: a leaf takes the action with the highest
 
-    Σ Γ − 0.5 · √(Σ Γ²),
+    Σ Γ − 0.4 · √(Σ Γ²),
 
-or abstains where none is above 0, and a split stays only if its leaves together score more.
+or abstains where none is above 0, and a split stays only if its leaves score more than luck would.
 """
 
 from dataclasses import dataclass
@@ -28,9 +28,10 @@ from qbound.policies.policy import Policy
 from qbound.states.rules import Rules
 
 ABSTAIN = -1
-ROUNDS = 4
-PESSIMISM = 0.5  # standard errors of a leaf's sum
-CAUTION = 1.0  # standard errors of the whole gain, which the policy gives up gain to shrink
+ROUNDS = 3
+PESSIMISM = 0.4  # standard errors of a leaf's sum
+SELECTION = 0.4  # likewise of a split's smaller side, for having been picked among many
+CAUTION = 0.6  # standard errors of the whole gain, which the policy gives up gain to shrink
 RULE_COST = 0.01  # of the gain; a rule that adds less is not worth reading
 LEAST_OVERLAP = 0.01  # an action is not taken where practice's chance of it is below this
 WIDELY = 0.95  # a constant action must have that overlap in this share of the cases
@@ -92,7 +93,7 @@ class RuleLearner:
 
     @single_threaded()
     def learn(self) -> tuple[Tree, Outlook]:
-        """Of the rounds' policies, the one whose value has the highest lower bound."""
+        """Of the rounds' policies and practice, the one with the highest floor on its value."""
         advantages, actions = self.advantages, self.allowed.shape[1]
         first = outlook = advantages.outlook(np.zeros(self.allowed.shape))
         if not advantages.estimand.gamma:
@@ -100,10 +101,12 @@ class RuleLearner:
         found, occupancy = [], first.occupancy
         for _ in tracked("Looking ahead", range(ROUNDS), ROUNDS):
             tree = self.improved(outlook, occupancy)
-            outlook = advantages.outlook(tree.chances(actions))
+            outlook = advantages.outlook(tree.chances(actions), CAUTION)
             occupancy = (2 * outlook.occupancy + occupancy) / 3  # a policy may yet return
             found.append((tree, outlook))
-        return max(found, key=lambda each: each[1].value - CAUTION * each[1].error)
+        keeping = Tree(Node(np.arange(len(occupancy))), [ABSTAIN]), first
+        found += [keeping] if self.allowed.all() else []
+        return max(found, key=lambda each: each[1].floor)
 
     def improved(self, outlook: Outlook, occupancy: Floats) -> Tree:
         """The best tree for cases that are met with that `occupancy`."""
@@ -114,10 +117,11 @@ class RuleLearner:
         chosen = np.where(net.max(axis=1) > 0, variance[np.arange(len(net)), net.argmax(axis=1)], 0)
         price = CAUTION * ratio(variance, 2 * np.sqrt(chosen.sum(keepdims=True)))
         net = occupancy[:, None] * net - np.minimum(price, scale * occupancy[:, None])
+        capped = np.minimum(outlook.variance, np.median(outlook.variance) / LEAST_OVERLAP)
         blend = np.where(self.supported, (smooth + outlook.scores) / 2, -scale)
         pruning = _Pruning(
             gain=occupancy[:, None] * blend,
-            squares=(occupancy[:, None] * outlook.scores) ** 2,
+            squares=occupancy[:, None] ** 2 * (outlook.scores**2 + capped) / 2,
             taken=self.advantages.rows.action,
             bans=self.bans,
             rule_cost=RULE_COST * net.max(axis=1).clip(0).sum(),
@@ -148,7 +152,7 @@ class RuleLearner:
         def value(action: int) -> float:
             return advantages.outlook(
                 np.tile(np.eye(actions)[action], (len(self.allowed), 1))
-            ).value
+            ).floor
 
         return int(max(candidates[:ROUNDS], key=value))
 
@@ -193,9 +197,11 @@ class _Pruning:
         if node.split and most > 1:
             sides = zip(node.children, self.bans.sides(node.split, kinds), strict=True)
             lefts, rights = (self.best(child, own, most - 1) for child, own in sides)
+            smaller = min((child.rows for child in node.children), key=len)
+            luck = SELECTION * np.sqrt(np.median(self.squares[smaller].sum(axis=0)))
             for left_score, left in lefts:
                 for right_score, right in rights:
-                    actions, score = left.actions + right.actions, left_score + right_score
+                    actions, score = left.actions + right.actions, left_score + right_score - luck
                     if len(actions) <= most and score > found.get(len(actions), found[1])[0]:
                         root = Node(node.rows, node.split, (left.root, right.root))
                         found[len(actions)] = score, Tree(root, actions)

@@ -4,10 +4,10 @@ import numpy as np
 from scipy.optimize import nnls
 
 from qbound.core.arrays import Floats, ratio, row_dot
-from qbound.learners.rules.advantages import LEAST_WEIGHTED, Advantages, Outlook
+from qbound.learners.rules.advantages import Advantages, Outlook
 from qbound.learners.rules.tree import Cells, Growth, Node, grow
 
-TREES = 16
+TREES = 12
 LEAVES = 12
 FEWEST_ROWS = 30
 CHANCE_GAIN = 6.0  # a split's χ² must exceed its degrees of freedom by this
@@ -20,7 +20,7 @@ def smoothed(advantages: Advantages, cells: Cells, outlook: Outlook) -> Floats:
     Where neither predicts anything, each action keeps only its overall level.
     """
     behaviour = advantages.behaviour
-    weight = 1 / (1 / behaviour.clip(LEAST_WEIGHTED)).sum(axis=1)
+    weight = 1 / (1 / behaviour.clip(0.02)).sum(axis=1)
     weight /= weight.mean()
 
     def centred(table: Floats) -> Floats:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qbound.core.arrays import Floats, Ints, Mask, ratio
+from qbound.core.arrays import Floats, Ints, Mask
 from qbound.core.compiled import kernel
 from qbound.core.log import Column, Edges
 from qbound.states.bins import quantile_edges
@@ -18,6 +18,7 @@ from qbound.states.rules import Condition
 BINS = 32  # of a number
 EMPTY = 2 * BINS - 1  # the cell of an empty value; rarer categories share the one before it
 CATEGORY_NOISE = 0.8  # of the gain that each further category adds to a split by chance
+_ORDERS = np.array([np.roll(np.arange(EMPTY + 1), 1), np.arange(EMPTY + 1)])
 
 
 class Split(NamedTuple):
@@ -123,6 +124,9 @@ class Growth(NamedTuple):
     noise: float = 0.0  # the gain that one split has by chance
 
 
+_ORDERS = np.array([np.roll(np.arange(EMPTY + 1), 1), np.arange(EMPTY + 1)])
+
+
 def grow(cells: Cells, root: Node, target: Floats, weight: Floats, growth: Growth) -> Node:
     """Split the root's leaves where the means of `target`, cases × targets, differ most:
 
@@ -166,32 +170,45 @@ def _best_split(sums: Floats, cells: Cells, growth: Growth) -> tuple[float, Spli
     """`sums` is columns × cells × (rows, W, S...). Each column's cells are put in two orders, and a
     split takes the first few: a number's with its empty cell first or last, and categories by their
     targets' leading contrast."""
-    unordered = np.array([column.kind == "category" for column in cells.columns])
-    total, cell = sums[0].sum(axis=0), np.arange(EMPTY + 1)
-    order = np.tile([np.roll(cell, 1), cell], (len(sums), 1, 1))
-    for j in np.flatnonzero(unordered):
-        excess = sums[j, :, 2:] - sums[j, :, [1]].T * ratio(total[2:], total[[1]])
-        means = ratio(excess, sums[j, :, [1]].T + total[1] / total[0] * growth.fewest_rows / 2)
+    total, order = sums[0].sum(axis=0), np.tile(_ORDERS, (len(sums), 1, 1))
+    by_chance = np.zeros(len(sums))
+    for j in (j for j, column in enumerate(cells.columns) if column.kind == "category"):
+        excess = sums[j, :, 2:] - np.outer(sums[j, :, 1], total[2:] / total[1])
+        means = excess / (sums[j, :, 1:2] + total[1] / total[0] * growth.fewest_rows / 2)
         order[j] = np.argsort(means @ np.linalg.eigh(means.T @ excess)[1][:, -1], kind="stable")
-    left = sums[np.arange(len(sums))[:, None, None], order].cumsum(axis=2)
-    right = total - left
+        by_chance[j] = CATEGORY_NOISE * growth.noise * max(np.count_nonzero(sums[j, :, 0]) - 2, 0)
+    gain, column, way, last = _scan(sums, order, by_chance, growth.fewest_rows)
+    left, rows = np.zeros(EMPTY + 1, np.bool_), sums[column, :, 0]
+    left[order[column, way, : last + 1]] = True
+    if cells.columns[column].kind == "category":
+        left[rows == 0] = 2 * rows[left].sum() >= total[0]  # those without rows join the most
+        if not rows[EMPTY]:  # so that the rules need not speak of empty cells
+            left[EMPTY] = left[int(cells.cuts[column][0])]
+    elif not (left[0] and rows[:EMPTY][~left[:EMPTY]].any()):
+        left = np.arange(EMPTY + 1) < EMPTY  # only the empty cell is split off
+    return gain, Split(column, left)
 
-    def explained(side: Floats) -> Floats:
-        return ratio(
-            (side[..., 2:] ** 2).sum(axis=-1), side[..., 1] * (side[..., 1] > 1e-9 * total[1])
-        )
 
-    gain = explained(left) + explained(right) - explained(total[None])
-    categories = unordered * np.maximum((sums[..., 0] > 0).sum(axis=1) - 2, 0)
-    gain -= (CATEGORY_NOISE * growth.noise * categories)[:, None, None]
-    gain[np.minimum(left[..., 0], right[..., 0]) < growth.fewest_rows] = -np.inf
-    gain[~unordered, 0, 0] = -np.inf  # the empty cell alone is split off in the second order
-    column, way, last = np.unravel_index(gain.argmax(), gain.shape)
-    taken = np.isin(cell, order[column, way, : last + 1])
-    if unordered[column]:  # a category that has no rows here goes with the larger side
-        taken[sums[column, :, 0] == 0] = 2 * left[column, way, last, 0] >= total[0]
-        if not sums[column, EMPTY, 0]:  # so that the rules need not speak of empty cells
-            taken[EMPTY] = taken[int(cells.cuts[int(column)][0])]
-    elif not sums[column, last + way : EMPTY, 0].any():
-        taken[:EMPTY] = True
-    return float(gain.max()), Split(int(column), taken)
+@kernel
+def _scan(
+    sums: Floats, order: Ints, by_chance: Floats, fewest_rows: int
+) -> tuple[float, int, int, int]:
+    """The best gain, with its column, its order, and the last place in that which goes left."""
+    total, left = sums[0].sum(axis=0), np.zeros(sums.shape[2])
+    best = (-np.inf, 0, 0, 0)
+    for column in range(len(sums)):
+        for way in range(2):
+            left[:] = 0
+            for last in range(EMPTY):
+                cell = sums[column, order[column, way, last]]
+                left += cell
+                rest = total[1] - left[1]
+                if not cell[0] or min(left[0], total[0] - left[0]) < fewest_rows or rest <= 0:
+                    continue
+                gain = -by_chance[column]
+                for t in range(2, len(total)):
+                    gain += left[t] ** 2 / left[1] + (total[t] - left[t]) ** 2 / rest
+                    gain -= total[t] ** 2 / total[1]
+                if gain - best[0] > 1e-9 * abs(gain):
+                    best = (gain, column, way, last)
+    return best

@@ -1,0 +1,259 @@
+"""The doubly robust estimator, against plain versions, closed forms and known truths."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.linear_model import Ridge
+
+import qbound
+from qbound.evaluation.doubly_robust import dynamics, estimator, regressions, rows, scoring
+from qbound.evaluation.doubly_robust.stacking import Stacked
+from qbound.evaluation.plug_in.estimator import PlugIn
+from qbound.io.sort import chunks
+from qbound.splits.at_random import AtRandom
+from qbound.workflows.arguments import Arguments
+from studies.log_problems import ordinary
+from studies.raw_problems import COLUMNS, confounded, savings, savings_gain
+
+YES, INVEST = qbound.always("yes"), qbound.always("invest")
+
+
+def codes(result):
+    return [warning.code for warning in result.warnings]
+
+
+def holds(interval, truth):
+    return interval.lower <= truth <= interval.upper
+
+
+def trial_of(log, gamma):
+    arguments = Arguments.checked(gamma, 0.95, None, None, None)
+    encoded = arguments.rows_of(log, None)
+    return arguments.trial(encoded, AtRandom(1).split(encoded), None)
+
+
+@pytest.mark.parametrize("logged", [None, "chance"])
+def test_one_step_is_the_plain_aipw(logged):
+    frame = confounded(0, effect=1, rows=1_500)
+    trial = trial_of(qbound.read_log(frame, features=COLUMNS, propensity=logged), 0)
+    found = estimator.evaluate(trial, YES, None)
+    behaviour, outcome, _ = found.tested.stacked
+    treated, reward = (frame["action"] == "yes").to_numpy(), frame["reward"].to_numpy()
+    chance = frame["chance"].to_numpy() if logged else behaviour[:, 1].clip(0.02)
+
+    gain = outcome[:, 1] + treated / chance * (reward - outcome[:, 1]) - reward
+    assert found.gain.estimate == pytest.approx(gain.mean())
+    assert np.linalg.norm(found.gain.influence) == pytest.approx(gain.std() / np.sqrt(len(gain)))
+    assert found.logged_value.estimate == pytest.approx(reward.mean())
+
+
+@pytest.mark.parametrize("ending", [0, 0.1])
+def test_with_one_indicator_a_state_the_ongoing_form_is_the_plug_in(monkeypatch, ending):
+    frame = ordinary(None, 0.9, ending).rows(0, 8_000, 20).drop("next_state")
+    log, table = qbound.read_log(frame), {state: state % 3 for state in range(8)}
+    trial, policy = trial_of(log, 0.9), qbound.evaluate(table, log, gamma=0.9).policy
+    counts, covariates = trial.counts.held_out, rows.Covariates.of(trial.log)
+    shares, means = (each.reshape(12, 3) for each in (counts.behaviour, counts.model.mean_reward))
+    counted = SimpleNamespace(
+        splines=None,
+        predict=lambda x: Stacked(*(t[x[:, 0].astype(int)] for t in (shares, means)), []),
+    )
+
+    def indicators(x):
+        return np.column_stack([np.ones(len(x)), x == np.arange(1, 12)])
+
+    def unpenalised(features, label, _):
+        model = regressions.LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-10)
+        return model.set_params(fit_intercept=False).fit(features, label).coef_.T * [-0.5, 0.5]
+
+    every = dynamics.Ending(np.arange(12), np.arange(12))
+    monkeypatch.setattr(scoring, "basis_for", lambda *_: (indicators, every))
+    monkeypatch.setattr(dynamics, "logistic", unpenalised)
+    for penalty in ("PENALTY", "ACTION_PENALTY", "VALUE_PENALTY"):
+        monkeypatch.setattr(dynamics, penalty, 1e-6)
+    sample = rows.Reader.of(trial.log, covariates, trial.split, 0.9).sample(
+        trial.log.parts, None, 1
+    )
+    start = scoring.Start(first=True, count=trial.log.episodes)
+    plan = scoring.Plan(
+        covariates,
+        trial.estimand,
+        [policy, None],
+        ["occupancy"] * 2,
+        start,
+        len(sample),
+        np.zeros(3),
+    )
+    terms = scoring.Scorer.fit(plan, counted, sample).score(sample)[1]
+
+    expected = PlugIn().evaluate(trial, policy, None)
+    for own, scores in zip(terms, (expected.value, expected.logged_value), strict=True):
+        influence = np.bincount(sample.group, own.score - own.start * own.score.sum())
+        assert own.score.sum() == pytest.approx(scores.estimate, rel=1e-5)
+        assert influence == pytest.approx(scores.influence, abs=1e-3 * np.abs(influence).max())
+
+
+def test_ridge_is_scikit_learns():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(1, size=(50, 4)), rng.normal(size=50)
+    plain = Ridge(10).fit(x, y)
+    found = regressions.ridge(np.column_stack([np.ones(50), x]), y, (10,))
+    assert found == pytest.approx([plain.intercept_, *plain.coef_])
+
+
+@pytest.mark.parametrize("shape", ["Boxes", "A wave"])
+def test_confounding_by_logged_columns_is_taken_out(shape):
+    frame = confounded(0, shape)
+    result = qbound.evaluate(YES, qbound.read_log(frame, features=COLUMNS), gamma=0)
+    assert frame.filter(action="yes")["reward"].mean() - frame["reward"].mean() > 0.3
+    assert holds(result.improvement, 0)
+    assert result.improvement.upper - result.improvement.lower < 0.2
+    assert (result.estimator, result.warnings) == ("doubly-robust", ())
+
+
+def test_a_column_of_very_many_categories_cannot_fake_a_gain():
+    rng = np.random.default_rng(0)
+    shop, level = rng.integers(1_000, size=8_000), rng.normal(size=1_000)
+    action = rng.logistic(size=8_000) < level[shop]
+    columns = {"shop": shop, "action": action, "reward": rng.normal(level[shop])}
+    log = qbound.read_log(pl.DataFrame(columns), features=["shop"], categories=["shop"])
+    assert holds(qbound.evaluate(qbound.always(True), log, gamma=0).improvement, 0)
+
+
+@pytest.mark.parametrize("horizon", [None, 3, 10])
+def test_an_action_that_pays_later_is_valued_rightly(horizon):
+    log = qbound.read_log(savings(0), features=["stock", "mood"])
+    result = qbound.evaluate(INVEST, log, gamma=0.8, horizon=horizon)
+    assert holds(result.improvement, savings_gain(0.8, horizon or 1_000))
+    assert result.improvement.upper - result.improvement.lower < 1.5
+    assert result.warnings == ()
+
+
+def test_episodes_cut_off_before_the_horizon_are_weighted_for():
+    frame = savings(0, 3_000, 3)
+    whole = frame["reward"].sum() / 3_000
+    leaves = (pl.col("stock").first() < 1.5) & (pl.col("episode") % 2 == 0) & (pl.col("step") > 0)
+    log = qbound.read_log(
+        frame.sort("step").filter(~leaves.over("episode")), features=["stock", "mood"]
+    )
+    result = qbound.evaluate(INVEST, log, gamma=1, horizon=3)
+    assert result.logged_value.estimate == pytest.approx(whole, abs=0.08)
+    with pytest.raises(qbound.InputError, match="Give a horizon of at most 3"):
+        qbound.evaluate(INVEST, log, gamma=1, horizon=5)
+
+
+def test_a_hidden_stock_blocks_only_the_form_that_assumes_a_markov_state():
+    log = qbound.read_log(savings(0, 1_500), features=["mood"])
+    ongoing = qbound.evaluate(INVEST, log, gamma=0.8)
+    assert (ongoing.verdict, codes(ongoing)) == ("inconclusive", ["not-markov"])
+    paths = qbound.evaluate(INVEST, log, gamma=0.8, horizon=3)
+    assert paths.warnings == ()
+    assert holds(paths.improvement, savings_gain(0.8, 3))
+
+
+@pytest.mark.parametrize("logged", [None, "chance"])
+def test_an_action_that_practice_never_takes_there_is_bounded(logged):
+    old = pl.col("x0") > 0.5
+    frame = confounded(0, rows=3_000).with_columns(
+        action=pl.when(old).then(pl.lit("no")).otherwise("action"),
+        chance=pl.when(old).then(1).otherwise("chance"),
+    )
+    frame = frame.with_columns(pl.col("reward") + (pl.col("action") == "yes"))
+    result = qbound.evaluate(
+        YES, qbound.read_log(frame, features=COLUMNS, propensity=logged), gamma=0
+    )
+    assert result.verdict == "inconclusive"
+    assert "poor-overlap" in codes(result)
+    assert result.unsupported == pytest.approx(0.31, abs=0.04)
+    assert result.improvement.lower < -0.5
+
+
+def test_a_policy_that_leads_away_from_the_logged_cases_proves_nothing():
+    rng, parts, dose = np.random.default_rng(0), [], np.zeros(300)
+    for step in range(20):
+        more = rng.random(300) < 0.15
+        columns = {"episode": np.arange(300), "step": step, "dose": dose, "action": more}
+        parts.append(pl.DataFrame({**columns, "reward": rng.normal(dose - 0.2 * dose**2)}))
+        dose = 0.9 * dose + more
+    log = qbound.read_log(pl.concat(parts), features=["dose"], ends="truncated")
+    result = qbound.evaluate(qbound.always(True), log, gamma=0.95)
+    assert result.verdict == "inconclusive"
+    assert "poor-overlap" in codes(result)
+
+
+def test_an_action_that_three_clusters_take_proves_nothing():
+    rng = np.random.default_rng(0)
+    cluster = rng.integers(30, size=3_000)
+    action, level = (
+        (cluster < 3) & (rng.random(3_000) < 0.9),
+        np.where(np.arange(30) < 3, 0.4, rng.normal(0, 0.5, 30)),
+    )
+    columns = {"cluster": cluster, "action": action, "reward": rng.normal(level[cluster])}
+    log = qbound.read_log(pl.DataFrame({**columns, "age": rng.random(3_000)}), features=["age"])
+    assert holds(qbound.evaluate(qbound.always(True), log, gamma=0).improvement, 0)
+
+
+def test_the_bounds_reach_the_worst_that_a_hidden_factor_can_do():
+    rng = np.random.default_rng(0)
+    action = rng.random(20_000) < 0.5
+    frame = pl.DataFrame({"x": rng.random(20_000), "action": action, "reward": rng.random(20_000)})
+    log, policy = qbound.read_log(frame, features=["x"]), qbound.always(True)
+    result = qbound.evaluate(policy, log, gamma=0, confounding=3)
+    lowest_quarter, alpha = 1 / 8, 0.5 + 0.5 / 3
+    shift = (1 - alpha) * (0.5 - lowest_quarter)
+    parts = result.margins().filter(part="hidden confounding").row(0)[1:]
+    assert parts == pytest.approx((shift, shift), rel=0.03)
+    assert result.logged_value.upper - result.logged_value.lower < 0.01
+
+
+def test_the_verdict_is_lost_at_the_tolerated_confounding():
+    log = qbound.read_log(savings(0, 200), features=["stock", "mood"])
+    plain = qbound.evaluate(INVEST, log, gamma=0.9)
+    strengths = 1 + (plain.tolerated_confounding - 1) * np.array([0.9, 1.1])
+    below, above = (qbound.evaluate(INVEST, log, gamma=0.9, confounding=each) for each in strengths)
+    assert (plain.verdict, below.verdict, above.verdict) == ("improves", "improves", "inconclusive")
+    assert plain.improvement.upper < below.improvement.upper < above.improvement.upper
+
+
+def test_confounding_is_refused_where_every_propensity_is_logged():
+    log = qbound.read_log(confounded(0, rows=100), features=COLUMNS, propensity="chance")
+    with pytest.raises(qbound.InputError, match="logged propensity"):
+        qbound.evaluate(YES, log, gamma=0, confounding=2)
+
+
+def test_a_streamed_log_does_not_depend_on_chunks_or_workers(monkeypatch):
+    monkeypatch.setattr(rows, "SAMPLE_ROWS", 1_500)
+    monkeypatch.setattr(rows, "BLOCK_ROWS", 1_000)
+    frame, features = savings(0, 300), ["stock", "mood"]
+    whole = qbound.evaluate(INVEST, qbound.read_log(frame, features=features), gamma=0.8)
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", 1_700)
+    with ThreadPoolExecutor(3) as executor:
+        log = qbound.read_log(frame.reverse(), features=features)
+        cut = qbound.evaluate(INVEST, log, gamma=0.8, executor=executor)
+    assert cut.improvement.to_dict() == pytest.approx(whole.improvement.to_dict(), rel=1e-9)
+    assert holds(whole.improvement, savings_gain(0.8))
+
+
+@pytest.mark.parametrize(("column", "gives"), [("bill", "reward"), ("dose", "action")])
+def test_a_column_from_after_the_decision_is_named(column, gives):
+    frame = confounded(0, rows=300).with_columns(
+        bill=-3 * pl.col("reward"), dose=pl.col("action") == "yes"
+    )
+    result = qbound.fit(qbound.read_log(frame, features=["x0", column]), gamma=0)
+    (message,) = (each.message for each in result.warnings if each.code == "leaky-feature")
+    assert f"'{column}' alone gives away the {gives}" in message
+
+
+def test_a_log_of_labels_loads_no_scikit_learn():
+    script = (
+        "import sys, qbound;"
+        "log = qbound.simulate(qbound.problems.machine_replacement(), rows=500, horizon=50);"
+        "print(qbound.fit(log, gamma=0.9).estimator, 'sklearn' in sys.modules)"
+    )
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert run.stdout.split() == ["plug-in", "False"]
