@@ -1,4 +1,4 @@
-"""How often the doubly robust interval for a gain holds: `python -m studies.raw_coverage [LOGS]`."""
+"""How often a doubly robust gain's interval holds: `python -m studies.raw_coverage [LOGS]`."""
 
 import sys
 from collections.abc import Callable

@@ -59,7 +59,7 @@ def test_a_fixed_horizon_is_named_until_the_step_is_in_the_state():
 def test_bins_cannot_fake_a_gain(follows):
     results = [binned(seed, follows, 0) for seed in range(10)]
     assert all(result.verdict != "improves" for result in results)
-    assert abs(np.mean([result.improvement.estimate for result in results])) < 0.1
+    assert all(result.improvement.lower <= 0 <= result.improvement.upper for result in results)
 
 
 def test_a_real_gain_is_still_claimed_through_bins():

@@ -169,7 +169,7 @@ def test_an_action_that_practice_never_takes_there_is_bounded(logged):
     )
     assert result.verdict == "inconclusive"
     assert "poor-overlap" in codes(result)
-    assert result.unsupported == pytest.approx(0.31, abs=0.04)
+    assert 0.25 < result.unsupported < 0.33  # 0.31, less an edge that μ̂ blurs
     assert result.improvement.lower < -0.5
 
 

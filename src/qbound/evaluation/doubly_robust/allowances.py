@@ -193,7 +193,7 @@ class Tested:
         """What columns of very many categories still confound, which no regression fits whole.
 
         That is Σ (w ρ − w) × the mean residual of the category's other rows, where it is beyond
-        chance, with one standard error more.
+        chance, with two standard errors more.
         """
         own, bias = self.terms[plus], 0.0
         lean = own.occupancy * (own.ratio - (1 if minus is None else self.terms[minus].ratio))
@@ -204,7 +204,7 @@ class Tested:
             parts = sum_by(category, lean * ratio(rest, np.bincount(category)[category] - 1), 0)
             error = math.sqrt(len(parts) * parts.var())
             if abs(total := float(parts.sum())) > 2 * error:
-                bias += total + math.copysign(error, total)
+                bias += total + math.copysign(2 * error, total)
         return bias
 
     def _rare_row(self, weight: Floats, residual: Floats) -> float:

@@ -217,7 +217,8 @@ class _Screen:
     def residuals(self, targets: Floats) -> Floats:
         """Those of the additive fits."""
         fitted: Floats = self._basis @ (self._inverse @ (self._basis.T @ targets))
-        return targets - targets.mean(axis=0) - fitted
+        fitted += targets.mean(axis=0)
+        return targets - fitted
 
     def test(self, targets: Floats) -> Mask:
         """Which columns predict some target."""

@@ -104,7 +104,7 @@ def _odds(tested: Tested, covariates: Covariates) -> pl.DataFrame:
         x = np.tile(rows.x, (1 + ODDS_DRAWS, 1, 1))
         for draw, cases in enumerate(x):
             cases[:, column] = np.roll(cases[:, column], draw * len(rows) // len(x))
-        behaviour = model.predict(np.vstack(x)).behaviour.clip(1e-4, 1 - 1e-4)
+        behaviour = model.predict(x.reshape(-1, x.shape[2])).behaviour.clip(1e-4, 1 - 1e-4)
         chance = taken(behaviour, np.tile(rows.action, len(x))).reshape(len(x), -1)
         moved = np.abs(logit(chance[0]) - logit(chance[1:].mean(axis=0)))
         factors.append(float(np.exp(np.quantile(moved, 0.95))))

@@ -54,12 +54,12 @@ class ByAction:
         self._own = [_penalised(gram, ACTION_PENALTY) for gram in self.grams]
 
     def slopes(self, target: Floats) -> Floats:
-        """Each action's and then the common ones, × functions, and × any several targets."""
+        """Actions × functions, and × targets where there are several."""
         moments = [own.T @ target[rows] for own, rows in zip(self._phi, self._rows, strict=True)]
         common = cho_solve(self._common, np.sum(moments, axis=0))
         parts = zip(self._own, self.grams, moments, strict=True)
         departures = [cho_solve(own, sums - gram @ common) for own, gram, sums in parts]
-        return np.array([*(common + each for each in departures), common])
+        return np.array([common + each for each in departures])
 
 
 class Ending(NamedTuple):
@@ -118,9 +118,9 @@ class Dynamics:
         self.going_on = self.continuation.chance(phi)
 
     def under(self, chances: Floats, behaviour: Floats) -> TemporalDifferences:
-        """The equations of the policy with these `chances`, rows × actions. Practice has the rest."""
-        of_practice = (1 - chances.sum(axis=1)).clip(0) * row_dot(behaviour, self.going_on)
-        weights = np.column_stack([chances * self.going_on, of_practice]).T
+        """The equations of a policy with these `chances`, rows × actions; practice has the rest."""
+        abstaining = (1 - chances.sum(axis=1, keepdims=True)).clip(0)
+        weights = np.transpose((chances + abstaining * behaviour) * self.going_on)
         future = sum(_gram(self.phi, w) @ f for w, f in zip(weights, self._onward, strict=True))
         moments = self._gram - self._gamma * future
         whitened = cho_solve(self._whitener, moments)
@@ -129,7 +129,7 @@ class Dynamics:
 
     def onward(self, v: Floats) -> Floats:
         """Functions × actions: the slopes of E[φ(H′)ᵀv | H, a, the episode goes on]."""
-        return np.transpose(self._onward[:-1] @ v)
+        return np.transpose(self._onward @ v)
 
     def future(self, v: Floats) -> Floats:
         """γφ(H′)ᵀv at each row. A censored row goes where rows like it went."""

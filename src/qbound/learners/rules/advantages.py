@@ -133,7 +133,8 @@ class Advantages:
         squares = row_dot(policy.chances[:, :-1] ** 2, 1 / np.maximum(self.behaviour, self.floors))
         squares = np.where(policy.decided, squares, 1)
         excess = (occupancy - USUAL_OCCUPANCY * occupancy.mean()).clip(0)
-        return noise * excess * squares / math.sqrt(self.scale * occupancy**2 @ squares or 1)
+        slope: Floats = excess * squares / math.sqrt(self.scale * occupancy**2 @ squares or 1)
+        return noise * slope
 
     def _traced(self, residual: Floats) -> Floats:
         """In short episodes, each row's residual plus its later ones, discounted. They have mean 0

@@ -33,8 +33,10 @@ PESSIMISM = 0.4  # standard errors of a leaf's sum
 SELECTION = 0.4  # likewise of a split's smaller side, for having been picked among many
 CAUTION = 0.6  # standard errors of the whole gain, which the policy gives up gain to shrink
 RULE_COST = 0.01  # of the gain; a rule that adds less is not worth reading
-LEAST_OVERLAP = 0.01  # an action is not taken where practice's chance of it is below this
+UNSUPPORTED_LOSS = 4  # typical advantages; the test takes the worst case for such a decision
+LEAST_OVERLAP = 0.015  # an action is not taken where practice's chance of it is below this
 WIDELY = 0.95  # a constant action must have that overlap in this share of the cases
+LEAD_WEIGHT = 2  # beside the value, in the states for a tabular learner
 FEWEST_ROWS = 20
 FEWEST_TAKEN = 5  # rows of a leaf that took its action
 
@@ -112,13 +114,13 @@ class RuleLearner:
         """The best tree for cases that are met with that `occupancy`."""
         smooth = smoothed(self.advantages, self.cells, outlook)
         scale = float(np.abs(smooth).mean() + np.sqrt(np.median(outlook.variance)) / 10) or 1.0
-        net = np.where(self.supported & self.allowed, smooth, -scale)
+        net = np.where(self.supported & self.allowed, smooth, -UNSUPPORTED_LOSS * scale)
         variance = occupancy[:, None] ** 2 * outlook.variance / self.advantages.scale
         chosen = np.where(net.max(axis=1) > 0, variance[np.arange(len(net)), net.argmax(axis=1)], 0)
         price = CAUTION * ratio(variance, 2 * np.sqrt(chosen.sum(keepdims=True)))
         net = occupancy[:, None] * net - np.minimum(price, scale * occupancy[:, None])
         capped = np.minimum(outlook.variance, np.median(outlook.variance) / LEAST_OVERLAP)
-        blend = np.where(self.supported, (smooth + outlook.scores) / 2, -scale)
+        blend = np.where(self.supported, (smooth + outlook.scores) / 2, -UNSUPPORTED_LOSS * scale)
         pruning = _Pruning(
             gain=occupancy[:, None] * blend,
             squares=occupancy[:, None] ** 2 * (outlook.scores**2 + capped) / 2,
@@ -164,9 +166,8 @@ class RuleLearner:
             outlook.q.max(axis=1, keepdims=True),
         )
         lead = smooth - smooth.mean(axis=1, keepdims=True)
-        parts = [each / (np.sqrt(each.var(axis=0).sum()) or 1) for each in (lead, value)]
-        target, cells = np.hstack(parts), self.cells
-        growth = Growth(self.max_rules, max(FEWEST_ROWS, len(target) // 100), len(target) / 500)
+        target, cells = np.hstack([LEAD_WEIGHT * lead, value]), self.cells
+        growth = Growth(self.max_rules, max(FEWEST_ROWS, len(target) // 100), target.var(axis=0).sum() * len(target) / 1_000)
         root = grow(cells, self._trunk(), target, np.ones(len(target)), growth)
         return Rules.of(cells.paths(root))
 
@@ -177,7 +178,7 @@ class RuleLearner:
         """
         ranked = np.sort(np.column_stack([net, net.min(axis=1)]), axis=1)
         best = np.where(ranked[:, -1] > 0, net.argmax(axis=1), net.shape[1])
-        lead = np.where(ranked[:, -1] > 0, ranked[:, -1] - ranked[:, -2], -ranked[:, -1])
+        lead = ranked[:, -1].clip(0) - ranked[:, -2]
         marks = best[:, None] == np.unique(best)
         growth = Growth(3 * self.max_rules, FEWEST_ROWS, 1e-3 * lead.sum())
         return grow(self.cells, self._trunk(), 1.0 * marks, lead + lead.mean() / 10, growth)

@@ -176,7 +176,7 @@ def _best_split(sums: Floats, cells: Cells, growth: Growth) -> tuple[float, Spli
         excess = sums[j, :, 2:] - np.outer(sums[j, :, 1], total[2:] / total[1])
         means = excess / (sums[j, :, 1:2] + total[1] / total[0] * growth.fewest_rows / 2)
         order[j] = np.argsort(means @ np.linalg.eigh(means.T @ excess)[1][:, -1], kind="stable")
-        by_chance[j] = CATEGORY_NOISE * growth.noise * max(np.count_nonzero(sums[j, :, 0]) - 2, 0)
+        by_chance[j] = CATEGORY_NOISE * growth.noise * max(int((sums[j, :, 0] > 0).sum()) - 2, 0)
     gain, column, way, last = _scan(sums, order, by_chance, growth.fewest_rows)
     left, rows = np.zeros(EMPTY + 1, np.bool_), sums[column, :, 0]
     left[order[column, way, : last + 1]] = True
