@@ -1,6 +1,5 @@
 """The checks that a state is enough, and that bins are fine enough."""
 
-import numpy as np
 import polars as pl
 import pytest
 

@@ -102,7 +102,11 @@ class _Rows:
             for name, column in acting.items():
                 values = chunk.columns[name]
                 if column.kind == "category":
-                    keys.append(hashed(column.decoded(values).cast(pl.String).cast(pl.Enum(column.categories))))
+                    keys.append(
+                        hashed(
+                            column.decoded(values).cast(pl.String).cast(pl.Enum(column.categories))
+                        )
+                    )
                 elif not np.array_equal(values, step):  # a horizon adds the step as a column
                     short = np.nan_to_num(values.clip(-1e38, 1e38), nan=np.inf).astype(np.float32)
                     keys.append(mixed((short + 0).view(np.uint32).astype(np.uint64)))

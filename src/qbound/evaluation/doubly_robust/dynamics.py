@@ -20,7 +20,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit
 
-from qbound.core.arrays import Floats, Ints, row_dot
+from qbound.core.arrays import Floats, Ints
 from qbound.core.pairs import CENSORED, END
 from qbound.evaluation.doubly_robust.regressions import COMMON_ACTIONS, logistic
 from qbound.evaluation.doubly_robust.rows import Rows

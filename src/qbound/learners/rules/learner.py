@@ -167,7 +167,11 @@ class RuleLearner:
         )
         lead = smooth - smooth.mean(axis=1, keepdims=True)
         target, cells = np.hstack([LEAD_WEIGHT * lead, value]), self.cells
-        growth = Growth(self.max_rules, max(FEWEST_ROWS, len(target) // 100), target.var(axis=0).sum() * len(target) / 1_000)
+        growth = Growth(
+            self.max_rules,
+            max(FEWEST_ROWS, len(target) // 100),
+            target.var(axis=0).sum() * len(target) / 1_000,
+        )
         root = grow(cells, self._trunk(), target, np.ones(len(target)), growth)
         return Rules.of(cells.paths(root))
 
