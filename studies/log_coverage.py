@@ -1,51 +1,64 @@
-"""`python -m studies.log_coverage [LOGS]`: how often the intervals and the checks are right."""
+"""`python -m studies.log_coverage [LOGS]`: how often the plug-in's intervals and checks are right."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 import qbound
-from studies.log_problems import CASES, measured, with_memory
+from studies.log_hazards import everywhere, table
+from studies.log_problems import CASES, with_memory
+
+Noise = Callable[[np.random.Generator, np.ndarray], np.ndarray]
+
+NOISES: dict[str, tuple[Noise, float]] = {  # rewards of a given mean, and the discount
+    "Normal rewards": (lambda rng, mean: rng.normal(mean), 0),
+    "0/1 rewards, mostly 0": (lambda rng, mean: 1.0 * (rng.random(mean.shape) < mean + 0.05), 0),
+    "Log-normal rewards": (lambda rng, mean: mean + rng.lognormal(size=mean.shape), 0),
+    "Episodes, at γ = 0.8": (lambda rng, mean: rng.normal(mean), 0.8),
+}
 
 
 def share(results: Iterable[qbound.Result], outcome: str) -> str:
     """How often the results have that verdict, or that warning."""
     found = [outcome in (r.verdict, *(warning.code for warning in r.warnings)) for r in results]
-    return f"{np.mean(found):.1%}"
+    return f"{np.mean(found):.0%}"
 
 
-def binned(seed: int, follows: float, effect: float) -> qbound.Result:
-    """The verdict on a measurement cut into three bins."""
-    rows = measured(seed, follows=follows, effect=effect)
-    log = qbound.read_log(rows, state="level", bins={"level": 3})
-    return qbound.fit(log, gamma=0.9, seed=seed)
+def with_gain(name: str, gain: float, seed: int) -> qbound.Result:
+    """The verdict on an action that practice takes one time in five, and that has this true gain."""
+    (noise, gamma), rng = NOISES[name], np.random.default_rng(seed)
+    episode, step = np.indices((300, 10) if gamma else (3_000, 1))
+    action = rng.random(step.shape) < 0.2
+    reward = noise(rng, action * gain * (1 - gamma) / 0.8)
+    rows = table(rng.integers(4, size=step.shape), action, reward, episode=episode, step=step)
+    return everywhere(rows, gamma, ends="truncated")
+
+
+def at_detectable_gain(name: str, logs: int) -> list[qbound.Result]:
+    """Logs whose true gain is the `detectable_gain` of another log, which had none."""
+    pilots = [with_gain(name, 0, logs + seed).detectable_gain for seed in range(1 + logs // 10)]
+    return [with_gain(name, pilots[seed % len(pilots)], seed) for seed in range(logs)]
 
 
 def main(logs: int) -> None:
-    """Print two Markdown tables."""
+    """Print two Markdown tables, and how often a hidden memory is noticed."""
     print(
         "| Log | `value` | `logged_value` | `improvement` | `not-markov` |\n" + "| --- " * 5 + "|"
     )
     for name, make in CASES.items():
         case = make()
         results = [case.result(seed) for seed in range(logs)]
-        rates = [f"{rate:.1%}" for rate in np.mean([case.covered(r) for r in results], axis=0)]
+        rates = [f"{rate:.0%}" for rate in np.mean([case.covered(r) for r in results], axis=0)]
         print(f"| {' | '.join([name, *rates, share(results, 'not-markov')])} |", flush=True)
 
-    print('\n| Log | "improves" | `not-markov` | `coarse-bins` |\n' + "| --- " * 4 + "|")
-    checks = {
-        "The reward remembers the last action": lambda seed: qbound.fit(
-            qbound.read_log(with_memory(seed)), gamma=0.9, seed=seed
-        ),
-        "No effect; practice follows the binned value": lambda seed: binned(seed, 3, 0),
-        "No effect; practice follows it weakly": lambda seed: binned(seed, 0.5, 0),
-        "A real effect; practice ignores it": lambda seed: binned(seed, 0, 0.4),
-    }
-    for name, run in checks.items():
-        results = [run(seed) for seed in range(logs)]
-        rates = [share(results, each) for each in ("improves", "not-markov", "coarse-bins")]
-        print(f"| {' | '.join([name, *rates])} |", flush=True)
+    print("\n| Log | A gain of `detectable_gain` is proven |\n| --- | --- |")
+    for name in NOISES:
+        print(f"| {name} | {share(at_detectable_gain(name, logs), 'improves')} |", flush=True)
+
+    remembering = (qbound.read_log(with_memory(seed)) for seed in range(logs))
+    noticed = share((qbound.fit(log, gamma=0.9) for log in remembering), "not-markov")
+    print(f"\nWhere the reward remembers the last action, `not-markov` is given in {noticed}.")
 
 
 if __name__ == "__main__":

@@ -144,6 +144,13 @@ def steady_but_for_a_loss() -> Case:
     return Case(mdp, np.array([[0.99, 0.01]]), draw, policy=np.array([1]))
 
 
+def thin_states() -> Case:
+    """300 states, with about four rows a pair."""
+    transitions, rewards, practice = random_model(300, 3, ending=0.05)
+    mdp = qbound.MDP.from_arrays(transitions, rewards, gamma=0.9, terminal=[300])
+    return Case(mdp, practice, lambda case, seed: case.rows(seed, 4_000, 20))
+
+
 CASES: dict[str, Callable[[], Case]] = {
     "Many short episodes": lambda: ordinary(lambda c, s: c.rows(s, 4_000, 10), 0.9),
     "Nine episodes": lambda: ordinary(lambda c, s: c.rows(s, 3_600, 400), 0.9),
@@ -164,6 +171,8 @@ CASES: dict[str, Callable[[], Case]] = {
     "States that persist": lambda: subscribers(50, 2_000, 200),
     "States that persist, cut at 3 steps": lambda: subscribers(100, 2_000, 3),
     "One action an episode": lambda: subscribers(50, 2_000, 200, assigned=True),
+    "Three episodes a pair": lambda: subscribers(100, 900, 200, assigned=True),
+    "Many thin states": thin_states,
 }
 
 

@@ -4,8 +4,7 @@ import polars as pl
 import pytest
 
 import qbound
-from studies.log_coverage import binned
-from studies.log_problems import ordinary, subscribers, with_memory
+from studies.log_problems import measured, ordinary, thin_states, subscribers, with_memory
 
 ROWS = ordinary(None, 0.9).rows(0, 6_000, 20)
 
@@ -16,6 +15,10 @@ def warnings_of(result):
 
 def fit(rows, gamma=0.9, **options):
     return qbound.fit(qbound.read_log(rows, **options), gamma=gamma)
+
+
+def binned(seed, follows, effect):
+    return fit(measured(seed, follows=follows, effect=effect), state="level", bins={"level": 3})
 
 
 def remembering(bonus):
@@ -75,3 +78,9 @@ def test_a_gain_through_bins_is_not_shifted_by_what_is_left_in_them():
 def test_pairs_with_few_long_episodes_raise_no_false_alarm(states):
     trial = subscribers(states, 2_000, 200, assigned=True)
     assert not any("not-markov" in warnings_of(trial.result(seed)) for seed in range(5))
+
+
+def test_many_thin_states_raise_no_false_alarm():
+    case = thin_states()
+    results = [case.result(seed, method="vi-lcb") for seed in range(6)]
+    assert not any("not-markov" in warnings_of(result) for result in results)

@@ -56,3 +56,19 @@ def test_does_not_stake_the_proof_on_a_pair_with_few_rows():
     log = one_step(means, np.array([[0.4, 0.3, 0.3], [0.499, 0.499, 0.002]]), 8_000, seed=3)
     assert (1, 2) not in zip(*chosen(log, holdout=0.5), strict=True)
     assert qbound.fit(log, gamma=0).verdict == "improves"
+
+
+def test_a_trend_over_states_does_not_overrule_a_state_that_differs():
+    means = np.tile([0.0, 1.5], (8, 1))
+    means[0] = 1.5, 0
+    logs = [one_step(means, np.full((8, 2), 0.5), 100, seed) for seed in range(10)]
+    assert np.mean([chosen(log)[1][0] == 0 for log in logs]) >= 0.8
+
+
+def test_the_best_constant_action_is_one_that_is_logged_widely():
+    means, practice = np.tile([0, 0.5, 0], (4, 1)), np.tile([0.5, 0.5, 0], (4, 1))
+    means[0, 0], practice[3] = 1, [0.4, 0.4, 0.2]
+    result = qbound.fit(one_step(means, practice, 8_000), gamma=0)
+    assert result.constant_action == 1
+    assert result.over_constant.lower < 0.5 / 4 < result.over_constant.upper
+    assert result.over_constant.lower > 0

@@ -221,7 +221,7 @@ def _unchanged(saved: Fingerprint, name: str, key: Keys, rows: _Rows, errors: fl
 
 def _cells(rows: _Rows) -> dict[str, Floats]:
     """The cells, less any training mean that would give rows away, alone or by difference."""
-    cells = rows.cells.filter(pl.col("own_rows") > 0).head(MOST_CELLS).to_numpy()
+    cells = rows.cells.filter(pl.col("own_rows") > 0).head(MOST_CELLS).to_numpy(writable=True)
     own, others = cells[:, 3], cells[:, 1] - cells[:, 3]
     cells[(own < CELL_ROWS) | ((others > 0) & (others < CELL_ROWS)), 3:] = np.nan
     cells[:, 4:] = _standardised(cells[:, 3:]).T

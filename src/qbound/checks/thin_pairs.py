@@ -38,13 +38,17 @@ def _unseen_transition(evidence: Evidence) -> Iterator[str]:
     seen = np.flatnonzero(counts.state_visits > 0)
     threats = []
     for sign, each in comparison.gain.terms:
-        state = seen[np.argmax(side * sign * each.values[seen])]
-        jump = counts.gamma * each.values[state] - (each.q - counts.model.mean_reward)
-        share = (sign * comparison.gain.weight).clip(0) * counts.visits
+        step, onward = comparison.noise(each).steps
+        furthest = np.full(step.max() + 2, -1)  # at each step; the last to be written wins
+        ranked = seen[np.argsort(side * sign * each.values[seen])]
+        furthest[step[ranked]] = ranked
+        target = furthest[onward[counts.pairs.state]]
+        jump = counts.gamma * each.values[target] - (each.q - counts.model.mean_reward)
+        share = (sign * comparison.gain.weight).clip(0) * counts.visits * (target >= 0)
         shift = side * sign * jump * share * chance
-        threats.append((shift.max(), int(shift.argmax()), int(state)))
+        threats.append((shift.max(), int(shift.argmax()), int(target[shift.argmax()])))
     shift, pair, state = max(threats)
-    if shift >= abs(gain.estimate) or not stands:
+    if shift >= abs(gain.estimate) or (shift > 0 and not stands):
         effect = "that would undo the verdict" if stands else "such moves withhold a verdict"
         yield (
             f"The difference rests on this: {counts.pairs.describe(pair)} does not lead to "

@@ -108,8 +108,7 @@ class Noise:
         if self.training:
             values = np.where(rows > 0, values, self.training[1])
             rows = rows + self.training[0].state_visits
-        moves = _logged_moves([counts, *(self.training or ())[:1]])
-        step, onward = _steps(moves, counts.firsts > 0)
+        moves, (step, onward) = self._graph, self.steps
         _, loop = connected_components(moves, connection="strong")
         ordinary = loop == np.bincount(loop, rows).argmax()
         origin, target = moves.nonzero()
@@ -134,6 +133,15 @@ class Noise:
         )
         beyond *= (counts.visits * leaving[counts.pairs.state] > 0) & (counts.unrecorded == 0)
         return self.beyond_ordinary(counts.gamma * beyond)
+
+    @cached_property
+    def steps(self) -> tuple[Ints, Ints]:
+        """The step of each state and of its successors; all 0 unless every state has just one."""
+        return _steps(self._graph, self.counts.firsts > 0)
+
+    @cached_property
+    def _graph(self) -> sp.csr_array:
+        return _logged_moves([self.counts, *(self.training or ())[:1]])
 
     def beyond_ordinary(self, misses: Floats) -> Floats:
         """What is left of them above the noise that a normal error allows for."""
@@ -225,7 +233,6 @@ def _logged_moves(sides: Sequence[Counts]) -> sp.csr_array:
 
 
 def _steps(moves: sp.csr_array, first: Mask) -> tuple[Ints, Ints]:
-    """The step of each state and of its successors; all 0 unless every state has just one."""
     origin, target = moves.nonzero()
     none = np.zeros(len(first), np.int64)
     if first[target].any() or not (first.any() and len(target)):
