@@ -1,4 +1,4 @@
-"""`python -m studies.log_coverage [LOGS]`: how often the plug-in's intervals and checks are right."""
+"""`python -m studies.log_coverage [LOGS]`: how often plug-in intervals and checks are right."""
 
 import sys
 from collections.abc import Callable, Iterable
@@ -26,7 +26,7 @@ def share(results: Iterable[qbound.Result], outcome: str) -> str:
 
 
 def with_gain(name: str, gain: float, seed: int) -> qbound.Result:
-    """The verdict on an action that practice takes one time in five, and that has this true gain."""
+    """The verdict on an action with this true gain, which practice takes one time in five."""
     (noise, gamma), rng = NOISES[name], np.random.default_rng(seed)
     episode, step = np.indices((300, 10) if gamma else (3_000, 1))
     action = rng.random(step.shape) < 0.2

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import qbound
-from studies.log_problems import measured, ordinary, thin_states, subscribers, with_memory
+from studies.log_problems import measured, ordinary, subscribers, thin_states, with_memory
 
 ROWS = ordinary(None, 0.9).rows(0, 6_000, 20)
 

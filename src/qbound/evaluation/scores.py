@@ -161,7 +161,7 @@ def beyond_largest(misses: Floats, rows: float) -> float:
     if len(top) < 4:
         return float(top.max(initial=0))
     hill, tip = (float(np.log(each[:-1] / each[-1]).mean()) for each in (top, top[:4]))
-    index = min(hill * (1 + 0.5 / math.sqrt(len(top) - 1)), 10 * tip, LONGEST_TAIL)
+    index = min(hill * (1 + 0.5 / math.sqrt(len(top) - 1)), 8 * tip, LONGEST_TAIL)
     return float(top[0]) / (1 - index)
 
 
