@@ -33,8 +33,14 @@ def trial_rows(seed: int, effect: float) -> pl.DataFrame:
 
 
 def ever_improves(rows: pl.DataFrame, anytime: bool = True) -> bool:
-    """Whether any look says so. The last is the likeliest, so it comes first."""
-    logs = (qbound.read_log(rows.head(size)) for size in reversed(LOOKS))
+    """Whether any look says so.
+
+    To save time, a look is skipped where the plain difference of the means is under three quarters
+    of the least margin that it could have: 3 standard errors at any time, and 2 at one look.
+    """
+    signed = np.cumsum((2 * rows["action"].to_numpy() - 1) * rows["reward"].to_numpy())
+    near = [size for size in LOOKS if signed[size - 1] / size**0.5 > 0.75 * (3 if anytime else 2)]
+    logs = (qbound.read_log(rows.head(size)) for size in reversed(near))
     results = (qbound.evaluate(qbound.always(1), log, gamma=0, anytime=anytime) for log in logs)
     return any(result.verdict == "improves" for result in results)
 

@@ -74,13 +74,7 @@ class Timeline:
         Its ends allow for whatever those of the whole gain do at a single look.
         """
         sums, mass = self.influence @ weight, self.rows @ weight / self.rows.sum()
-        lower, upper = (
-            End(
-                rare_row=end.rare_row * float(weight.max()),
-                shifts={part: size for part, size in end.shifts.items() if part != REPEATED_LOOKS},
-            )
-            for end in self.gain.ends
-        )
+        lower, upper = (_reweighted(end, float(weight.max())) for end in self.gain.ends)
         return replace(
             self.gain,
             estimate=self.gain.estimate + float(sums.sum()),
@@ -107,6 +101,14 @@ class Timeline:
         looks = [at_any_time(self.during(slices <= at), rows[at], level) for at in slices]
         dated = {"date": self.date.decoded(self.last), "rows": rows.astype(np.int64)}
         return pl.DataFrame(dated).hstack(_gains(looks, level))
+
+
+def _reweighted(end: End, heaviest: float) -> End:
+    return End(
+        rare_row=heaviest * end.rare_row,
+        shifts={part: size for part, size in end.shifts.items() if part != REPEATED_LOOKS},
+        unseen_rows={kind: heaviest * move for kind, move in end.unseen_rows.items()},
+    )
 
 
 def _gains(scores: list[Scores], level: float) -> pl.DataFrame:
