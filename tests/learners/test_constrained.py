@@ -103,3 +103,10 @@ def test_rules_are_learned_and_tested_against_the_baseline():
     assert result.policy({"state": 2}) == 1
     assert result.policy({"state": 3}) in (0, 2)
     assert result.improvement.lower < 0.25 < result.improvement.upper
+
+
+@pytest.mark.parametrize(("seed", "reused"), [(0, False), (1, True)])
+def test_a_baseline_that_learned_from_the_held_out_rows_is_noticed(seed, reused):
+    log = qbound.read_log(indifferent_rows())
+    result = qbound.fit(log, gamma=0, baseline=qbound.fit(log, gamma=0, seed=seed))
+    assert ("in-sample" in [warning.code for warning in result.warnings]) == reused

@@ -265,7 +265,7 @@ class Log:
 
 
 def some_rows(log: EncodedLog, keep: Callable[[Chunk], Mask]) -> EncodedLog:
-    """The rows that `keep` marks, in the same states. It must be picklable."""
+    """The rows that `keep` marks, in the same states. Workers need it to be picklable."""
     parts: list[Part] = []
     rows = transitions = episodes = 0
     for part in log.parts:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from qbound.checks.fingerprint import fingerprint
+from qbound.checks.fingerprint import fingerprint, recognises
 from qbound.checks.labels import unknown_to
 from qbound.core.errors import Caveat, InputError, check_number, check_whole
-from qbound.core.log import Edges, EncodedLog, Log
+from qbound.core.log import Edges, EncodedLog, Log, some_rows
 from qbound.core.parallel import as_executor
 from qbound.io.allowed import read_allowed
 from qbound.io.policies import read_policy
@@ -114,6 +114,7 @@ def fit(
         trial,
         policy.covering(trial.log, permitted),
         rival,
+        reused=rival is not None and _tested_on_its_own_rows(rival, rows, split),
         limits=limits,
         budgets=choice.budgets,
         q=choice.q,
@@ -151,6 +152,12 @@ def _baseline(source: Any, rows: EncodedLog, log: Log) -> Policy:
     policy = read_policy(policy_in(source), naming_of(rows, log))
     labelled = policy.encoder.edges and set(policy.encoder.names) <= set(rows.pairs.states.names)
     return policy.tabulated(rows.pairs.states) if labelled and not rows.encoder.edges else policy
+
+
+def _tested_on_its_own_rows(baseline: Policy, rows: EncodedLog, split: Split) -> bool:
+    if not (baseline.fingerprint and split.tested):
+        return False
+    return recognises(baseline.fingerprint, some_rows(rows, lambda chunk: ~split.training(chunk)))
 
 
 def _allowed(source: Any, rows: EncodedLog, log: Log) -> tuple[Allowed | None, list[Caveat]]:
