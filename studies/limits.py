@@ -28,9 +28,11 @@ class Found(NamedTuple):
     falsely: bool  # "improves", with the limit truly broken
 
 
-def fitted(problem: Problem, kind: str, budget: float, seed: int, form: str = "table") -> Found:
+def fitted(
+    problem: Problem, kind: str, budget: float, seed: int, form: str, size: int = 20_000
+) -> Found:
     """One log's result, against the exact values. `shift` is a column that does not matter."""
-    rows = problem.log(seed)
+    rows = problem.log(seed, size)
     rows = rows.with_columns(shift=np.random.default_rng([1, seed]).integers(2, size=len(rows)))
     log = qbound.read_log(rows, outcomes=["cost"], ends="truncated", **FORMS[form])
     limit = {kind: {1 if kind == "max_share" else "cost": budget}}

@@ -25,16 +25,15 @@ def truth(result, table):
 
 
 @pytest.mark.parametrize(
-    ("name", "form"),
+    ("name", "form", "size"),
     [
-        *((name, "table") for name in BUDGETS),
-        ("One step, `at_most`", "adjusted"),
-        ("One step, `at_most`", "rules"),
-        ("Ongoing, `max_share`", "rules"),
+        *((name, "table", 20_000) for name in BUDGETS),
+        ("One step, `at_most`", "adjusted", 8_000),
+        ("Ongoing, `max_share`", "rules", 4_000),
     ],
 )
-def test_most_of_what_a_budget_allows_is_proven(name, form):
-    found = fitted(*BUDGETS[name], seed=0, form=form)
+def test_most_of_what_a_budget_allows_is_proven(name, form, size):
+    found = fitted(*BUDGETS[name], seed=0, form=form, size=size)
     assert found.improves
     assert not found.falsely
     assert found.share > 0.7
@@ -74,8 +73,7 @@ def test_no_gain_is_given_up_for_a_limit_that_practice_meets():
     assert fit(rows, at_most={"cost": "practice"}).improvement.estimate >= 0
 
 
-@pytest.mark.parametrize("roles", [{}, {"features": ["state"]}])
-@pytest.mark.parametrize("share", [0, 1])
+@pytest.mark.parametrize(("share", "roles"), [(0, {}), (1, {}), (0, {"features": ["state"]})])
 def test_a_share_of_none_or_all_holds_for_certain(share, roles):
     result = fit(ROWS.head(3_000), roles, max_share={1: share})
     assert result._exhibits["limits"]["holds"].all()

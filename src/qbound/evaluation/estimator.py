@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Protocol
+from typing import Any, Protocol
 
 import polars as pl
 
@@ -46,6 +46,9 @@ class Trial:
     counts: SplitCounts
     executor: Executor | None
     constant: Policy | None = None  # the single action that did best on the training rows
+
+    # An estimator may keep here what it fits whatever the policy. A changed trial starts with none.
+    models: dict[str, Any] = field(default_factory=dict, init=False)
 
 
 @dataclass(frozen=True, eq=False)

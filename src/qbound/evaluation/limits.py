@@ -97,6 +97,7 @@ class Measures:
 
     trial: Trial
     policy: Policy
+    trials: dict[object, Trial] = field(default_factory=dict)  # by measure; policies may share them
     _found: dict[object, Evaluation] = field(default_factory=dict, init=False)
 
     def scores(self, limit: Limit) -> Scores:
@@ -168,8 +169,10 @@ class Measures:
         return self._evaluated(key, limit.measure(self.trial))
 
     def _evaluated(self, key: object, measure: Measure) -> Evaluation:
+        if key not in self.trials:
+            self.trials[key] = with_reward(self.trial, measure)
         if key not in self._found:
-            self._found[key] = evaluated(with_reward(self.trial, measure), self.policy)
+            self._found[key] = evaluated(self.trials[key], self.policy)
         return self._found[key]
 
 

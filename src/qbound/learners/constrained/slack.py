@@ -7,7 +7,7 @@ by the test's margin, by the luck of both sets of rows, and by its own optimism.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Generic
 
@@ -69,6 +69,7 @@ class Search(Generic[Choice]):
     limits: Sequence[Limit]
     trial: Trial
     policy_of: Callable[[Plan[Choice]], Policy]
+    _trials: dict[object, Trial] = field(default_factory=dict, init=False)
 
     def safest(self) -> Rehearsal[Choice]:
         """The best plan that is likely to pass or, if there is none, the likeliest."""
@@ -136,7 +137,7 @@ class Search(Generic[Choice]):
         return plan, mixture.prices * mixture.feasible
 
     def _rehearsed(self, plan: Plan[Choice], prices: Floats) -> Rehearsal[Choice]:
-        measures = Measures(self._on_training_rows, self.policy_of(plan))
+        measures = Measures(self._on_training_rows, self.policy_of(plan), self._trials)
         spare, margin, error = np.array([self._forecast(measures, each) for each in self.limits]).T
         luck = _luck(prices * error / plan.gain if plan.gain > 0 else np.zeros_like(error))
         margin += self.programme.optimism(plan, prices)
