@@ -166,7 +166,10 @@ def _fitted(trial: Trial, policies: Sequence[Policy | None], rival: int) -> tupl
     fold = np.where(held, _folds(sample, split.size, folds), TRAINING)
     estimated = np.isnan(sample.propensity).any()
     effort = Effort(rounds=50 if estimated and not estimand.gamma else 25, network=bool(estimated))
-    nuisances = cross_fit(teaching, fold, folds, covariates, effort, "Fitting the test's models")
+    if "nuisances" not in trial.models:
+        stage = "Fitting the test's models"
+        trial.models["nuisances"] = cross_fit(teaching, fold, folds, covariates, effort, stage)
+    nuisances: list[Nuisance] = trial.models["nuisances"]
 
     forms = [_form(trial, sample, covariates, nuisances[0], each) for each in policies]
     shared = "occupancy" if "occupancy" in (forms[POLICY], forms[rival]) else forms[POLICY]

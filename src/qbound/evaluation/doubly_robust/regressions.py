@@ -4,6 +4,7 @@ A doubly robust estimate is off by the product of the two errors. Models of one 
 same places, so their product does not vanish; `stacking` weighs unlike kinds against each other.
 """
 
+from sklearn import config_context
 import math
 import warnings
 from collections.abc import Iterator
@@ -64,7 +65,11 @@ class Regression(Protocol):
 @contextmanager
 def single_threaded() -> Iterator[None]:
     """Sums taken on one thread round alike everywhere. A fit that stops early is still of use."""
-    with _thread_pools().limit(limits=1), warnings.catch_warnings():
+    with (
+        _thread_pools().limit(limits=1),
+        warnings.catch_warnings(),
+        config_context(skip_parameter_validation=True),
+    ):
         warnings.simplefilter("ignore", ConvergenceWarning)
         yield
 
@@ -153,6 +158,7 @@ class Network:
         taken = data.indicators()
         reward = ratio(data.reward - data.reward.mean(), data.reward.std(keepdims=True))
         targets = np.column_stack([reward, 1.4 * (taken - taken.mean(axis=0))])
+        order = np.random.default_rng(0).permutation(len(inputs))
         batch = min(384, len(inputs))
         epochs = min(math.ceil(NETWORK_STEPS * batch / len(inputs)), 60)
         model = MLPRegressor(
@@ -162,8 +168,9 @@ class Network:
             learning_rate_init=0.018,
             max_iter=epochs,
             n_iter_no_change=epochs,
+            shuffle=False,  # once is enough, and a third quicker
             random_state=0,
-        ).fit(inputs, targets)
+        ).fit(inputs[order], targets[order])
         return cls(splines, list(zip(model.coefs_[:-1], model.intercepts_, strict=False)))
 
     def __call__(self, x: Floats) -> Floats:

@@ -44,12 +44,12 @@ class Outlook(NamedTuple):
     q: Floats
     occupancy: Floats  # each case's part of that policy's discounted decisions
     value: float
-    error: float  # the standard error of the correction in `value`
+    influence: Floats  # of each row on `value`, for as many rows as these stand for
 
     @property
     def floor(self) -> float:
         """The value, less what choosing a policy on these rows may have added to it."""
-        return self.value - OPTIMISM * self.error
+        return self.value - OPTIMISM * float(np.linalg.norm(self.influence))
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +125,7 @@ class Advantages:
             q=q,
             occupancy=occupancy.clip(0),
             value=float(start @ decisions.value(q, self.behaviour) + correction.sum()),
-            error=float(np.sqrt(correction @ correction / self.scale)),
+            influence=correction / math.sqrt(self.scale),
         )
 
     def _price(self, occupancy: Floats, policy: Decisions, noise: float) -> Floats:

@@ -9,6 +9,7 @@ then prunes it: a leaf takes the action with the highest
 or abstains where none is above 0, and a split stays only if its leaves score more than luck would.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -95,7 +96,7 @@ class RuleLearner:
 
     @single_threaded()
     def learn(self) -> tuple[Tree, Outlook]:
-        """Of the rounds' policies and practice, the one with the highest floor on its value."""
+        """The round with the highest floor on its value, if it gains more than luck would."""
         advantages, actions = self.advantages, self.allowed.shape[1]
         first = outlook = advantages.outlook(np.zeros(self.allowed.shape))
         if not advantages.estimand.gamma:
@@ -106,9 +107,13 @@ class RuleLearner:
             outlook = advantages.outlook(tree.chances(actions), CAUTION)
             occupancy = (2 * outlook.occupancy + occupancy) / 3  # a policy may yet return
             found.append((tree, outlook))
-        keeping = Tree(Node(np.arange(len(occupancy))), [ABSTAIN]), first
-        found += [keeping] if self.allowed.all() else []
-        return max(found, key=lambda each: each[1].floor)
+        tree, outlook = max(found, key=lambda each: each[1].floor)
+        luck = (PESSIMISM + math.sqrt(len(tree.actions))) * np.linalg.norm(
+            outlook.influence - first.influence
+        )
+        if outlook.value - first.value < luck and self.allowed.all():
+            return Tree(Node(tree.root.rows), [ABSTAIN]), first
+        return tree, outlook
 
     def improved(self, outlook: Outlook, occupancy: Floats) -> Tree:
         """The best tree for cases that are met with that `occupancy`."""
