@@ -1,6 +1,6 @@
 """Coverage and efficiency of `estimate`, against exact answers.
 
-Run as `python -m studies.estimate_coverage [SEEDS]`. It prints the tables of docs/simulators.md.
+Run as `python -m studies.estimate_coverage [SEEDS]`. It prints the tables of docs/estimation.md.
 """
 
 import sys

@@ -88,7 +88,7 @@ class EstimateSummary:
         else:
             source = f"{samples} of {pairs} (at least {result._sampled.fewest:,} of each)"
         if subject.discovered:
-            source += f" in the {plural(len(subject.start), 'state')} that were found"
+            source += f" in {plural(len(subject.start), 'discovered state')}"
         if settings.get("common_random_numbers"):
             source += ", under common random numbers"
         gamma = "" if settings["gamma"] is None else f", with gamma {settings['gamma']:g}"

@@ -16,6 +16,7 @@ from qbound.simulators.simulator import Simulator
 
 TRIES = 8  # of each pair of a new state
 LAST_TRIES = 4_096  # in all, of the states found last: a slow way on may lead on for ever
+LONG_CHASE = 32  # states found one from another, after which the last is not soon given up
 
 
 def explored(sampler: FunctionSampler, found: Sequence[Any], rng: np.random.Generator) -> Simulator:
@@ -25,16 +26,18 @@ def explored(sampler: FunctionSampler, found: Sequence[Any], rng: np.random.Gene
     are no part of any estimate: a state that they miss joins the run when a sweep finds it.
     """
     scout = _Scout(sampler, rng, dict.fromkeys([*sampler.model._states, *map(_tidy, found)]))
-    newest = [*map(_tidy, found)]
+    newest, stalled = [*map(_tidy, found)], LONG_CHASE
     waiting = [(newest, 0)]
     while waiting:
         states, tried = waiting.pop()
-        tries = max(1, tried)
-        if tried + tries < TRIES:
+        tries = tried or 1
+        if more := tried + tries < TRIES:
             waiting.append((states, tried + tries))
         reached = scout.new_after(states, tries)
-        if not (reached or waiting):
+        chasing = states is newest and not more and len(waiting) > stalled
+        if not reached and (chasing or not waiting):
             reached = scout.patiently_after(newest)
+            stalled *= 1 if reached else 2
         if reached:
             waiting.append((newest := reached, 0))
     return sampler.model._over(_in_order(list(scout.known)))
@@ -52,12 +55,10 @@ class _Scout:
         if len(known) > simulator._max_states:
             raise _too_many(simulator, states[-1])
         pairs = [(state, action) for state in states for action in simulator._actions_in(state)]
-        for _ in range(tries if len(pairs) > LAST_TRIES else 1):
-            tried = pairs if len(pairs) > LAST_TRIES else pairs * tries
-            origins, actions = zip(*tried, strict=True)
-            answers = self.sampler.answers(origins, actions, self.rng)
-            for (state, action), answer in zip(tried, answers, strict=True):
-                successor, _, ended = simulator._checked(state, action, answer)
+        tried, calls = (pairs, tries) if len(pairs) > LAST_TRIES else (pairs * tries, 1)
+        for _ in range(calls):
+            for pair, answer in zip(tried, self.sampler.answers(tried, self.rng), strict=True):
+                successor, _, ended = simulator._checked(pair[0], pair[1], answer)
                 if not ended and successor not in known:
                     new.append(successor := _tidy(successor))
                     known[successor] = None

@@ -109,12 +109,10 @@ class FunctionSampler:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model, self.common)  # a worker fills its own caches
 
-    def answers(
-        self, states: Sequence[Any], actions: Sequence[Any], rng: np.random.Generator
-    ) -> list[Any]:
+    def answers(self, pairs: Sequence[tuple[Any, Any]], rng: np.random.Generator) -> list[Any]:
         """What the step returns for each of some pairs, whose states need not be known."""
         step, answers = self._plain_step, []
-        for state, action in zip(states, actions, strict=True):
+        for state, action in pairs:
             try:
                 answers.append(step(state, action, rng))
             except Exception as error:

@@ -144,7 +144,7 @@ def stepper(simulator: Simulator) -> Callable[[Any, Any, np.random.Generator], T
     sampler = (VectorSampler if simulator._vectorized else FunctionSampler)(simulator)
 
     def step(state: Any, action: Any, rng: np.random.Generator) -> Transition:
-        return simulator._checked(state, action, *sampler.answers([state], [action], rng))
+        return simulator._checked(state, action, *sampler.answers([(state, action)], rng))
 
     return step
 

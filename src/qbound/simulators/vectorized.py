@@ -83,10 +83,9 @@ class VectorSampler(ArraySampler):
     that is needed only in part is made whole, so that a run may stop anywhere.
     """
 
-    def answers(
-        self, states: Sequence[Any], actions: Sequence[Any], rng: np.random.Generator
-    ) -> list[Any]:
+    def answers(self, pairs: Sequence[tuple[Any, Any]], rng: np.random.Generator) -> list[Any]:
         """See `FunctionSampler`."""
+        states, actions = zip(*pairs, strict=True)
         successors, rewards, ends = self._call(array_of(states), array_of(actions), rng)
         return list(zip(_objects(successors), rewards.tolist(), ends.tolist(), strict=True))
 
