@@ -45,6 +45,19 @@ def with_rare_states(gamma: float) -> MDP:
     return MDP.from_arrays(transitions, rewards, gamma=gamma, start={0: 1})
 
 
+def from_zero() -> MDP:
+    """The random 10 × 3 problem, started in state 0."""
+    dense = random_mdp(10, 3)
+    return MDP(dense.pairs, dense.outcomes, np.eye(10)[0], dense.gamma)
+
+
+def closer_look(seeds: range) -> str:
+    """Discovered states again, on further seeds."""
+    results = estimate(simulator_of(from_zero()), steps=SWEEPS, seed=seeds)
+    share = held([result.value for result in results], solve(from_zero()).value)
+    return f"\n`value` with discovered states, over {len(seeds):,} further seeds: {share}"
+
+
 def held(intervals: list[Interval], truth: float) -> str:
     """The share of the intervals that hold the truth."""
     return f"{np.mean([i.lower <= truth <= i.upper for i in intervals]):.1%}"
@@ -114,9 +127,7 @@ def rows(seeds: range) -> Iterator[list[str]]:
             [r.value.lower <= v <= r.value.upper for r, v in zip(logs, truth, strict=True)]
         )
         yield [name, f"A log of {ROWS:,} rows", table_held(logs, solve(mdp)), f"{starts:.1%}", ""]
-    dense = random_mdp(10, 3)
-    from_zero = MDP(dense.pairs, dense.outcomes, np.eye(10)[0], dense.gamma)
-    for name, mdp in (("random 10 × 3", from_zero), ("rare states", with_rare_states(0.9))):
+    for name, mdp in (("random 10 × 3", from_zero()), ("rare states", with_rare_states(0.9))):
         run = partial(estimate, simulator_of(mdp), steps=SWEEPS, seed=seeds)
         yield [name, "Discovered states", *row(mdp, run, False)]
 
@@ -174,6 +185,7 @@ def print_table(header: list[str], lines: Iterator[list[str]]) -> None:
 def main(seeds: int = 300) -> None:
     """Both tables. The second has half the seeds."""
     print_table(["Problem", "Run", "`table()`", "`value`", "`improvement`"], rows(range(seeds)))
+    print(closer_look(range(seeds, 6 * seeds)))
     header = ["Problem", "Precision", "All within it", "`table()`", "Samples", "÷ even sweeps"]
     print_table(header, settling_rows(range(seeds // 2)))
 

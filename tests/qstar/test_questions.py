@@ -259,3 +259,17 @@ def test_bad_arguments(arguments, message):
 def test_bad_arguments_for_a_log(arguments, message):
     with pytest.raises(InputError, match=message):
         estimate(simulate(queue_mdp(), rows=50), **arguments)
+
+
+@pytest.mark.parametrize(
+    ("reading", "message"),
+    [({}, "how its episodes end"), ({"ends": "truncated", "adjust": "site"}, "has adjust")],
+)
+def test_a_log_that_counting_would_misread(reading, message):
+    rows = (
+        simulate(queue_mdp(), rows=60, horizon=6).table().with_columns(site=pl.col("episode") % 2)
+    )
+    log = qbound.read_log(rows.drop("next_state", "terminated", "truncated"), **reading)
+    with pytest.raises(InputError, match=message):
+        estimate(log, gamma=0.8)
+    assert "adjust" in reading or estimate(log, gamma=0).warnings == ()

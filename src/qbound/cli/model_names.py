@@ -1,21 +1,19 @@
 """The model that a command's MODEL names."""
 
-import copy
 import inspect
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from qbound import problems
-from qbound.core.errors import InputError, check_number
-from qbound.core.mdp import SparseMDP
+from qbound.core.errors import InputError
 from qbound.core.text import printable, shorten
 from qbound.io.formats.table import simplified
 from qbound.io.imports import imported, names_code
 from qbound.io.models.gymnasium import has_table
 from qbound.io.models.mdp import MDP
 from qbound.io.models.table import REQUIRED, parts_of_table
+from qbound.simulators.model import with_gamma
 from qbound.simulators.simulator import Simulator
 
 BUILT_IN = [name.replace("_", "-") for name in problems.__all__]
@@ -41,14 +39,7 @@ def read_model(
         env, model = model, MDP.from_gymnasium(model, gamma=UNUSED_GAMMA)
         if stepped and model.caveats:
             return env
-    if gamma is None:
-        return model
-    gamma = check_number("gamma", gamma, 0, 1)
-    if isinstance(model, SparseMDP):
-        return replace(model, gamma=gamma)
-    model = copy.copy(model)
-    model.gamma = gamma
-    return model
+    return with_gamma(model, gamma)
 
 
 def _named(name: str, encoding: str) -> Any:

@@ -1,8 +1,8 @@
 """The commands that sample a model or a simulator: `estimate` and `simulate`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields, make_dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import qbound
 from qbound.cli.flags import Encoding, Gamma, Output, Scheduler, Seed, argument, given, option
@@ -26,6 +26,15 @@ from qbound.io.imports import imported_function
 STOPPING, SAMPLING, CLAIM = "When to stop", "How to sample", "What the intervals claim"
 METHOD, LOG = "Averaged Q-learning", "The log"
 MODELS = "A built-in problem such as river-swim, a Gymnasium id, module:object, a model's table"
+UNCOUNTED = "features", "adjust", "categories", "outcomes", "date", "cluster"
+
+if TYPE_CHECKING:
+    LogColumns = Reading
+else:  # the flags that read a log, less those for columns that `estimate` has no use for
+    LogColumns = make_dataclass(
+        "LogColumns",
+        [(f.name, f.type, f.default) for f in fields(Reading) if f.name not in UNCOUNTED],
+    )
 
 
 @dataclass(frozen=True)
@@ -125,7 +134,7 @@ def estimate(
     comparing: Comparing,
     objective: Objective,
     averaging: Averaging,
-    reading: Reading,
+    columns: LogColumns,
     output: Output,
     scheduler: Scheduler = None,
 ) -> None:
@@ -150,7 +159,7 @@ def estimate(
                 _keep_unfinished(output.out)
             keywords = sampling.keywords() | objective.keywords() | {"method": averaging.method()}
             keywords |= {name: policy_named(text) for name, text in asdict(comparing).items()}
-            source = _source(model, gamma, reading, sampling)
+            source = _source(model, gamma, Reading(**asdict(columns)), sampling)
             result = qbound.estimate(source, gamma=gamma, executor=executor, **keywords)
     except (Exception, KeyboardInterrupt) as error:
         if (partial := getattr(error, "partial_result", None)) is not None:

@@ -43,7 +43,7 @@ def logged_bands(
     extremes = np.tile(filled.outcomes.reward, (2, 1))
     evidence = Evidence(filled, (one, other), whole.evidence, extremes, scale, unseen)
     bands = plug_in_bands(evidence, question)
-    if not _is_dead_end(mdp).any():
+    if mdp.gamma == 0 or not _is_dead_end(mdp).any():
         return bands
     low, high = (
         end * reach if end else 0.0 for end in (min(0, reward_range[0]), max(0, reward_range[1]))

@@ -1,8 +1,10 @@
 """The two kinds of model, and the checks that a call got the right one."""
 
+import copy
+from dataclasses import replace
 from typing import Any
 
-from qbound.core.errors import InputError
+from qbound.core.errors import InputError, check_number
 from qbound.core.mdp import SparseMDP
 from qbound.simulators.simulator import Simulator
 
@@ -33,3 +35,15 @@ def check_known(model: Any, command: str) -> SparseMDP:
             "Use estimate."
         )
     return known
+
+
+def with_gamma(model: Model, gamma: Any) -> Model:
+    """The model with `gamma`, if there is one, in place of its own."""
+    if gamma is None:
+        return model
+    gamma = check_number("gamma", gamma, 0, 1)
+    if isinstance(model, SparseMDP):
+        return replace(model, gamma=gamma)
+    model = copy.copy(model)
+    model.gamma = gamma
+    return model

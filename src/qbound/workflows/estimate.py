@@ -1,9 +1,9 @@
 """Values with intervals, from a model, a simulator or a log."""
 
-import copy
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, SupportsIndex, TypedDict, Unpack, overload
 
@@ -19,7 +19,7 @@ from qbound.qstar.job import Goal, Job
 from qbound.qstar.replicate import Replicate
 from qbound.qstar.sweeping import Sweeping
 from qbound.results.estimate import Estimate, Sampled, Subject
-from qbound.simulators.model import Model, check_model
+from qbound.simulators.model import Model, check_model, with_gamma
 from qbound.simulators.samplers import sampler_of
 from qbound.workflows import resuming
 from qbound.workflows.asking import Asked
@@ -170,7 +170,7 @@ class _Call:
 
     @classmethod
     def of(cls, model: Model, keywords: dict[str, Any]) -> "_Call":
-        model = _discounted(model, 1 if keywords["criterion"] == "average" else keywords["gamma"])
+        model = with_gamma(model, 1 if keywords["criterion"] == "average" else keywords["gamma"])
         asked = Asked(**{name: keywords[name] for name in QUESTION}).about(model)
         goal, method = _goal(model, keywords), _checked_method(keywords["method"])
         _check_together(model, asked, goal, method)
@@ -203,8 +203,8 @@ class _Call:
         }
         sampled = Sampled(
             replicate.samples(),
-            int(replicate.visits().min()),
-            replace(replicate, sampler=None),
+            run.sweeps if replicate.is_even else int(replicate.visits().min()),
+            replicate if replicate.sampler is None else replace(replicate, sampler=None),
             resuming.step_sample(job.method, run.sweeps),
             given | {"step": job.method.step},
         )
@@ -216,7 +216,7 @@ class _Call:
             isinstance(model, SparseMDP),
         )
         warnings = caveats(job, replicate, bands, finished)
-        return Estimate(warnings, self._settings(model, run.seed), subject, sampled, bands)
+        return Estimate(warnings, self._settings | {"seed": run.seed}, subject, sampled, bands)
 
     def partial_results(self, sweeping: Sweeping) -> list[Estimate]:
         """A result for each replicate that has had a sweep, unless its question is at fault."""
@@ -229,9 +229,10 @@ class _Call:
                     results.append(self.result(replicate, bands, answer is not None))
         return results
 
-    def _settings(self, model: Model, seed: int) -> dict[str, Any]:
+    @cached_property
+    def _settings(self) -> dict[str, Any]:
         """Those of the question and of the optional ways of sampling are there only if given."""
-        goal, method = self.job.goal, self.job.method
+        goal, method, model = self.job.goal, self.job.method, self.job.sampler.model
         step = {} if method.step is None else {"step": "<function>"}
         optional = {
             "until": goal.settle and "settled",
@@ -246,22 +247,9 @@ class _Call:
             | step,
             "level": goal.level,
             "simultaneous": goal.simultaneous,
-            "seed": seed,
             **self.asked.settings(model.pairs.states),
             **{name: value for name, value in optional.items() if value},
         }
-
-
-def _discounted(model: Model, gamma: Any) -> Model:
-    """The model with `gamma`, if there is one, in place of its own."""
-    if gamma is None:
-        return model
-    gamma = check_number("gamma", gamma, 0, 1)
-    if isinstance(model, SparseMDP):
-        return replace(model, gamma=gamma)
-    model = copy.copy(model)
-    model.gamma = gamma
-    return model
 
 
 def _goal(model: Model, keywords: dict[str, Any]) -> Goal:

@@ -17,6 +17,8 @@ from qbound.results.estimate import Estimate, Sampled, Subject
 from qbound.splits.split import TRAINING, Split, Unit
 from qbound.workflows.asking import Asked
 
+ONLY_IN_FIT = "features", "adjust", "date", "cluster"  # to ignore one would mislead
+
 
 @dataclass(frozen=True)
 class _Rows(Split):
@@ -42,16 +44,22 @@ def estimate_log(
     log: Log, asked: Asked, gamma: Any, level: float, simultaneous: bool, executor: Executor | None
 ) -> Estimate:
     """The best policy among the pairs that the log has, or a given one, with intervals."""
-    if log.source.settings.get("features"):
+    if roles := [role for role in ONLY_IN_FIT if log.source.settings.get(role)]:
         raise InputError(
-            "estimate counts the rows of each state, and this log has features. Use fit, or read "
-            "the log with state and bins."
+            f"estimate only counts the rows of each state, and this log has {roles[0]}. Use fit, "
+            "or read the log without that, with state and perhaps bins."
         )
     average = asked.criterion == "average"
     if gamma is None and not average:
         raise InputError("A log has no discount of its own; give gamma.")
     gamma = 1.0 if average else check_number("gamma", gamma, 0, 1)
     rows = log.source.rows(executor)
+    if gamma > 0 and (rows.unordered or rows.undeclared_ends):
+        raise InputError(
+            rows.unordered
+            or "The log does not say how its episodes end. Give ends='terminal' if nothing follows "
+            "an episode's last row, or ends='truncated' if only the recording stopped."
+        )
     whole, halves = (count(rows, _Rows(halved), gamma, executor) for halved in (False, True))
     counts, mdp = whole.training, whole.training.model
     asked = replace(asked.about(mdp), support=None)
