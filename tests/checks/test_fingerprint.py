@@ -123,3 +123,10 @@ def test_a_saved_policy_withholds_its_verdict_on_those_rows(tmp_path):
     )
     assert (same.verdict, new.verdict) == ("inconclusive", "improves")
     assert "in-sample" in [warning.code for warning in same.warnings]
+
+
+def test_a_tiny_log_is_known_as_a_whole():
+    frame = draw(0)[:30]
+    saved = printed(frame, 0.5)
+    assert recognises(saved, coded(frame.reverse().with_columns(pl.col("reward") * 100)))
+    assert not recognises(saved, coded(draw(1)[:30]))

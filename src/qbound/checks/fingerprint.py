@@ -43,7 +43,7 @@ def fingerprint(log: EncodedLog, split: Split) -> Fingerprint:
     rows = _Rows.of(log, split.training)
     taught = np.flatnonzero(rows.marked)[:RING_ROWS]
     paid = taught[rows.reward[taught] != 0]
-    reward, found = rows.reward[paid], _cells(rows)
+    reward, found = rows.reward[paid], {**_cells(rows), "whole": rows.digest()}
     for name, key in (("action", rows.action), ("case", rows.case)):
         single, chance = _singles(key[paid], reward)
         if chance < MOSTLY_UNLIKE:
@@ -68,6 +68,7 @@ def recognises(saved: Fingerprint, log: EncodedLog) -> bool:
     )
     return (
         same_cases
+        or np.array_equal(saved["whole"], rows.digest())
         or _shares_rows(saved, "action", rows.action, rows.reward)
         or (log.labelled and _unchanged(saved, "place", rows.place, rows, CLEAR))
         or ("cells" in saved and _cells_agree(saved["cells"], rows))
@@ -122,6 +123,12 @@ class _Rows:
             if (rows := rows + len(action)) >= MOST_ROWS:
                 return
 
+    def digest(self) -> Floats:
+        """One hash of all the rows, for a log that is too small for the other sums."""
+        share = self.reward / (np.abs(self.reward).max() or 1)
+        each = combined([self.case, np.round(share * 9973).astype(np.int64).view(np.uint64)])
+        return (each.sum(keepdims=True) >> np.uint64(12)).astype(np.float64)
+
     @cached_property
     def cells(self) -> pl.DataFrame:
         """The rewards of each case and action: of all its rows, and of the marked ones."""
@@ -160,7 +167,7 @@ def _ring(key: Keys, reward: Floats, size: int | None = None) -> Floats:
 def _singles(key: Keys, reward: Floats) -> tuple[Mask, float]:
     """Marks the rows that are unlike all others, with the chance that a new row is like an old one.
 
-    That chance is the share of the rows that are not alone (Good, 1953).
+    That chance is the share of the rows that are not alone.
     """
     single = pl.Series(_bins(key, reward)).is_unique().to_numpy()
     return single, 1 - float(single.mean()) if len(key) else 1.0

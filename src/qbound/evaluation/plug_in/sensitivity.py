@@ -1,7 +1,7 @@
 """Bounds on a plug-in value where an unlogged factor sways the actions.
 
 At each step a fresh factor may multiply or divide the odds of an action by up to Λ (the marginal
-sensitivity model: Tan, 2006). With e the action's logged chance, α = e + (1 − e) / Λ, and
+sensitivity model). With e the action's logged chance, α = e + (1 − e) / Λ, and
 Y = r + γV_low(s′),
 
     Q_low(s, a) = α · mean(Y) + (1 − α) · mean of the lowest 1 / (1 + Λ) of Y,
@@ -94,6 +94,11 @@ class Atoms:
         return (np.cumsum(self.chance) - self.chance)[self._first]
 
 
+def tail_share(strength: float) -> float:
+    """1 / (1 + Λ), but no less than a sum of chances can resolve."""
+    return max(1 / (1 + strength), 1e-7)
+
+
 def hidden_share(counts: Counts, strength: float) -> Floats:
     """1 − α = (1 − e)(1 − 1/Λ): the weight of each pair's worst outcomes."""
     return (1 - counts.behaviour) * (1 - 1 / strength)
@@ -104,7 +109,7 @@ def thin_shortfall(noise: Noise, strength: float) -> Floats:
 
     That way is taken from a normal distribution with the pair's pooled variance.
     """
-    share = 1 / (1 + strength)
+    share = tail_share(strength)
     depth = math.exp(-(ndtri(share) ** 2) / 2) / math.sqrt(2 * math.pi) / share
     shortfall: Floats = depth * np.sqrt(noise.pooled) / noise.counts.evidence
     return shortfall
@@ -114,7 +119,7 @@ def confounding_cost(noise: Noise, unknown: float, strength: float) -> Floats:
     """Q − Q_low for one step, at the noise's values. It is for learners, and needs only counts."""
     atoms = Atoms.of(noise.counts, noise.counts)
     targets = atoms.targets(noise.values, unknown)
-    way = atoms.total((atoms.chance - atoms.tail(targets, 1 / (1 + strength))[0]) * targets)
+    way = atoms.total((atoms.chance - atoms.tail(targets, tail_share(strength))[0]) * targets)
     return hidden_share(noise.counts, strength) * (way + thin_shortfall(noise, strength))
 
 
@@ -173,7 +178,7 @@ class Sensitivity:
     ) -> _Bound:
         """Rank the outcomes by the values so far, tilt the model and solve it, until it settles."""
         atoms, chain, pairs = self._atoms, value.chain, self.comparison.counts.pairs
-        hidden, share = exposed * hidden_share(atoms.counts, strength), 1 / (1 + strength)
+        hidden, share = exposed * hidden_share(atoms.counts, strength), tail_share(strength)
         weight, state = (chain.taken * hidden)[atoms.pair], pairs.state[atoms.pair]
         moving = (weight > 0) & (atoms.successor >= 0)
         plain = targets = atoms.targets(value.values, value.unknown)
@@ -207,7 +212,7 @@ class Sensitivity:
         )
         of_state = ratio(occupancy, atoms.counts.state_visits)[pairs.state]
         influence += (of_state * centred(pairs.state, drawn_in, atoms.counts.visits))[atoms.pair]
-        return _Bound(values, influence, 1 + strength * hidden[occupancy[pairs.state] > 0].max())
+        return _Bound(values, influence, 1 + strength * hidden[occupancy[pairs.state] > 0].max(initial=0))
 
     def _extreme(self, contrast: Contrast, side: int) -> Contrast:
         return self._extremes.setdefault(
