@@ -131,3 +131,13 @@ def test_each_state_column_is_given_its_pull_on_the_odds():
     odds = qbound.fit(qbound.read_log(rows, state=["ward", "sick"]), gamma=0)._exhibits["odds"]
     assert odds["column"].to_list() == ["sick", "ward"]
     assert odds["factor"].to_list() == pytest.approx([3, 1], rel=0.05)
+
+
+def test_merging_like_outcomes_hardly_moves_the_bound(monkeypatch):
+    log = qbound.read_log(ordinary(None, 0.8).rows(0, 20_000, 20))
+    options = {"gamma": 0.8, "confounding": 3, "baseline": dict.fromkeys(range(12), 0)}
+    exact = qbound.evaluate(dict.fromkeys(range(12), 1), log, **options)
+    monkeypatch.setattr("qbound.evaluation.plug_in.sensitivity.MOST_ATOMS", 100)
+    merged = qbound.evaluate(dict.fromkeys(range(12), 1), log, **options)
+    assert shifts(merged) == pytest.approx(shifts(exact), rel=0.01)
+    assert shifts(merged) != shifts(exact)

@@ -29,6 +29,7 @@ from qbound.splits.split import Split
 Fingerprint = Mapping[str, Floats]
 
 MOST_ROWS = 1 << 20  # of a log, from its first on
+LABELLED_ROWS = 1 << 18  # suffice to remember, since labelled episodes always come in one order
 RING_ROWS = 1 << 17  # the most that a ring holds
 FEWEST_BINS, MOST_BINS, ROWS_A_BIN = 16, 1 << 13, 2
 RESOLUTION = 1e-6  # the relative difference that moves a reward by one bin
@@ -40,7 +41,7 @@ RARE = 1e-4  # the chance of such agreement between the cells of two logs
 
 def fingerprint(log: EncodedLog, split: Split) -> Fingerprint:
     """That of the rows which the split gives to training."""
-    rows = _Rows.of(log, split.training)
+    rows = _Rows.of(log, split.training, LABELLED_ROWS if log.labelled else MOST_ROWS)
     taught = np.flatnonzero(rows.marked)[:RING_ROWS]
     paid = taught[rows.reward[taught] != 0]
     reward, found = rows.reward[paid], {**_cells(rows), "whole": rows.digest()}
@@ -61,7 +62,7 @@ def recognises(saved: Fingerprint, log: EncodedLog) -> bool:
     """Whether the log holds rows from which that fingerprint was made."""
     if not saved:
         return False
-    rows = _Rows.of(log, lambda chunk: np.ones(len(chunk.pair), np.bool_))
+    rows = _Rows.of(log, lambda chunk: np.ones(len(chunk.pair), np.bool_), MOST_ROWS)
     # The same customers may come again, with the same columns and new outcomes.
     same_cases = _shares_rows(saved, "case", rows.case, rows.reward) and (
         "known case" not in saved or _unchanged(saved, "known case", rows.case, rows, CLEAR / 2)
@@ -86,18 +87,21 @@ class _Rows:
     marked: Mask
 
     @classmethod
-    def of(cls, log: EncodedLog, mark: Callable[[Chunk], Mask]) -> "_Rows":
-        columns = zip(*cls._pieces(log, mark), strict=True)
-        return cls(*(np.concatenate(column)[:MOST_ROWS] for column in columns))
+    def of(cls, log: EncodedLog, mark: Callable[[Chunk], Mask], most: int) -> "_Rows":
+        columns = zip(*cls._pieces(log, mark, most), strict=True)
+        return cls(*(np.concatenate(column) for column in columns))
 
     @staticmethod
     def _pieces(
-        log: EncodedLog, mark: Callable[[Chunk], Mask]
+        log: EncodedLog, mark: Callable[[Chunk], Mask], most: int
     ) -> Iterator[tuple[Keys, Keys, Keys, Floats, Mask]]:
         acting = {each.name: each for each in log.columns if each.role in ("state", "feature")}
         actions, rows = hashed(log.pairs.actions.text)[log.pairs.action], 0
         labels = [hashed(column) for column in log.labels.frame] if log.labels else []
         for chunk in log.chunks():
+            marked = mark(chunk)[: most - rows]
+            if len(marked) < len(chunk.pair):
+                chunk = chunk.where(np.arange(len(chunk.pair)) < len(marked))
             action, step = actions[chunk.pair], chunk.steps()
             keys = [each[log.label_codes(chunk)[0]] for each in labels]
             for name, column in acting.items():
@@ -118,16 +122,16 @@ class _Rows:
                 case,
                 combined([episode, step.astype(np.uint64)]),
                 chunk.reward,
-                mark(chunk),
+                marked,
             )
-            if (rows := rows + len(action)) >= MOST_ROWS:
+            if (rows := rows + len(action)) >= most:
                 return
 
     def digest(self) -> Floats:
         """One hash of all the rows, for a log that is too small for the other sums."""
         share = self.reward / (np.abs(self.reward).max() or 1)
         each = combined([self.case, np.round(share * 9973).astype(np.int64).view(np.uint64)])
-        return (each.sum(keepdims=True) >> np.uint64(12)).astype(np.float64)
+        return np.array([float(int(each.sum()) >> 12)])
 
     @cached_property
     def cells(self) -> pl.DataFrame:

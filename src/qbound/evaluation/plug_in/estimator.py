@@ -106,7 +106,10 @@ class _Scorer:
         wanted: dict[Hashable, Influence] = {
             value: Influence.on(value, trial.estimand) for value in values
         }
-        if trial.split.unit != "episode" or trial.log.episodes < trial.log.rows:
+        long_episodes = (
+            trial.log.episodes < trial.log.rows and trial.split.units <= trial.split.size
+        )
+        if trial.split.unit != "episode" or long_episodes:
             tally = partial(Influence.tallying, states=len(trial.log.pairs.states))
             wanted["residual"] = Influence.residual(comparison.behaviour)
             wanted |= {
@@ -135,8 +138,8 @@ class _Scorer:
     def _clustering(self, contrast: Contrast) -> tuple[float | None, float]:
         """The groups' effective number, and the variance that their own levels add.
 
-        Stated clusters always have such levels. Episodes and blocks have them if they plainly
-        differ by more than their rows explain.
+        Stated clusters always have such levels. Blocks, and episodes that each have a group, have
+        them if they plainly differ by more than their rows explain.
         """
         sums, comparison = self._sums, self.comparison
         if "rows" not in sums:

@@ -33,6 +33,7 @@ from qbound.evaluation.scores import CONFOUNDING, SIDES, End, ModelVariance, Sco
 from qbound.planning.chain import Resolvent
 
 MOST_ROUNDS = 30
+MOST_ATOMS, FEWEST_STRATA = 20_000, 256  # beyond these, a pair's like outcomes are merged
 SETTLED = 1e-3  # the share of the bound's distance that one more round may still add
 
 
@@ -66,6 +67,24 @@ class Atoms:
             counts, pair[entry], successor[entry], reward[entry, point], chance[entry, point]
         )
 
+    def merged(self, values: Floats, unknown: float) -> "Atoms":
+        """Fewer atoms: one for each equal share of a pair's targets under those values.
+
+        It has their mean target, and the successor of the one in their middle.
+        """
+        if len(self.pair) <= MOST_ATOMS:
+            return self
+        strata = max(MOST_ATOMS // len(self.counts.pairs), FEWEST_STRATA)
+        targets = self.targets(values, unknown)
+        order = self._ranked(targets)
+        chance, reached = self.chance[order], np.cumsum(self.chance[order])
+        stratum = np.floor(strata * (reached - chance / 2 - self._earlier))
+        first = np.flatnonzero(np.diff(self.pair * strata + stratum, prepend=-1))
+        mass, total = (np.add.reduceat(each, first) for each in (chance, chance * targets[order]))
+        middle = order[reached.searchsorted(reached[first] - chance[first] + mass / 2)]
+        reward = self.reward[middle] + total / mass - targets[middle]
+        return Atoms(self.counts, self.pair[first], self.successor[middle], reward, mass)
+
     def total(self, values: Floats) -> Floats:
         """For each pair, the sum over its atoms."""
         return sum_by(self.pair, values, len(self.counts.pairs))
@@ -78,12 +97,15 @@ class Atoms:
 
     def tail(self, targets: Floats, share: float) -> tuple[Floats, Floats]:
         """Each atom's chance among the lowest `share` of its pair's targets, and that quantile."""
-        rank = (targets - targets.min()) / (2 * np.ptp(targets) or 1)
-        order = np.argsort(self.pair + rank, kind="stable")
+        order = self._ranked(targets)
         chance, tail = self.chance[order], np.empty(len(order))
         tail[order] = (share + self._earlier + chance - np.cumsum(chance)).clip(0, chance) / share
         last = self._first + np.bincount(self.pair, tail > 1e-9)[self.pair].astype(np.int64) - 1
         return tail, targets[order][last]
+
+    def _ranked(self, targets: Floats) -> Ints:
+        rank = (targets - targets.min()) / (2 * np.ptp(targets) or 1)
+        return np.argsort(self.pair + rank, kind="stable")
 
     @cached_property
     def _first(self) -> Ints:
@@ -212,7 +234,9 @@ class Sensitivity:
         )
         of_state = ratio(occupancy, atoms.counts.state_visits)[pairs.state]
         influence += (of_state * centred(pairs.state, drawn_in, atoms.counts.visits))[atoms.pair]
-        return _Bound(values, influence, 1 + strength * hidden[occupancy[pairs.state] > 0].max(initial=0))
+        return _Bound(
+            values, influence, 1 + strength * hidden[occupancy[pairs.state] > 0].max(initial=0)
+        )
 
     def _extreme(self, contrast: Contrast, side: int) -> Contrast:
         return self._extremes.setdefault(
@@ -252,11 +276,10 @@ class Sensitivity:
         valued = [*comparison.valuations, comparison.constant or comparison.policy]
         chosen = np.any([each.choice.probability > 0 for each in valued], axis=0)
         two_valued = np.abs(counts.reward_ends - counts.reward).prod(axis=0)
-        if not (chosen[counts.pair] & (counts.reward_variance < 0.999 * two_valued)).any():
-            return Atoms.of(counts, counts)
-        return Atoms.of(
-            counts, count_in_bands(trial.log, trial.split, counts, chosen, trial.executor)
-        )
+        entries = counts
+        if (chosen[counts.pair] & (counts.reward_variance < 0.999 * two_valued)).any():
+            entries = count_in_bands(trial.log, trial.split, counts, chosen, trial.executor)
+        return Atoms.of(counts, entries).merged(comparison.policy.values, comparison.policy.unknown)
 
 
 def _exposed(contrast: Contrast, value: PlugInValue) -> Floats:
