@@ -53,7 +53,7 @@ def looks(runs: int) -> None:
         print(f"| {effect} | {anytime} | {said:.1%} |", flush=True)
 
 
-def explored(seed: int, size: int = 4_000) -> tuple[qbound.Result, float]:
+def explored(seed: int, size: int = 2_000) -> tuple[qbound.Result, float]:
     """The test of "always call" on a log of advice that was followed, and its true gain.
 
     The advice abstains in one segment. There staff choose, and call the needy more often.

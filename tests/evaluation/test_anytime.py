@@ -75,7 +75,7 @@ def test_a_dated_log_shows_the_looks_so_far():
 
 
 def test_advice_that_explored_can_test_another_policy():
-    result, truth = explored(0)
+    result, truth = explored(0, 4_000)
     assert result.improvement.lower < truth < result.improvement.upper < truth + 0.2
 
 
