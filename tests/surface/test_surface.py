@@ -11,14 +11,16 @@ from tests.surface.examples import examples
 
 MEMBERS = {
     "log": "table",
-    "policy": "table plot",
+    "policy": "table plot rules sql",
     "interval": "estimate lower upper level claim simultaneous to_dict",
     "warning": "code message",
     "result": "policy warnings settings table to_dict save plot verdict value logged_value "
-    "improvement floor unsupported episodes_needed changes data_needed",
-    "solution": "policy warnings settings table to_dict save plot value q values",
-    "estimate": "policy warnings settings table to_dict save plot value q values steps iterates",
-    "hardness": "table gap steps concentrability mixing_time",
+    "improvement floor unsupported episodes_needed changes data_needed estimator margins "
+    "constant_action over_constant tolerated_confounding detectable_gain outcomes",
+    "solution": "policy warnings settings table to_dict save plot value q values gain",
+    "estimate": "policy warnings settings table to_dict save plot value q values steps iterates "
+    "samples gain improvement history",
+    "hardness": "table gap steps concentrability mixing_time covariance",
     "mdp": "gamma from_arrays from_table from_gymnasium",
 }
 MADE_BY_QBOUND = {
@@ -34,7 +36,7 @@ MADE_BY_QBOUND = {
     "Result",
     "problems",
 }
-TABLES = {"table", "changes", "data_needed", "values", "iterates"}
+TABLES = {"table", "changes", "data_needed", "values", "iterates", "rules", "margins", "outcomes"}
 
 
 def signature_lines(name, function):
@@ -86,6 +88,11 @@ def surface():
     return [*name_lines(), *members, *flag_lines()]
 
 
+def made_optional(line, pinned):
+    """A required argument may gain a default, and then stands in the file both ways."""
+    return any(other.startswith(line.removesuffix(" (required)") + " = ") for other in pinned)
+
+
 def test_the_public_surface_is_the_pinned_one():
     pinned = Path(__file__).with_name("surface.txt").read_text("utf-8").splitlines()
-    assert sorted(surface()) == sorted(pinned)
+    assert sorted(surface()) == sorted(line for line in pinned if not made_optional(line, pinned))

@@ -4,7 +4,6 @@ A doubly robust estimate is off by the product of the two errors. Models of one 
 same places, so their product does not vanish; `stacking` weighs unlike kinds against each other.
 """
 
-from sklearn import config_context
 import math
 import warnings
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import softmax
+from sklearn import config_context
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression

@@ -1,0 +1,14 @@
+"""The Python blocks of the first release's manual, which programs may have been written from."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+
+PAGES = sorted(Path(__file__).with_name("manual").glob("*.txt"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_it_still_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "qbound" in runpy.run_path(str(page))
