@@ -34,7 +34,9 @@ def test_opens_whole(folder, tmp_path):
     assert within(expected["json"], result.to_dict())
     assert_frame_equal(result.table(), pl.DataFrame(expected["table"]), check_dtypes=False)
     result.save(tmp_path)
-    written, kept = ([f.read_text("utf-8") for f in d.glob("policy.csv")] for d in (tmp_path, folder))
+    written, kept = (
+        [f.read_text("utf-8") for f in d.glob("policy.csv")] for d in (tmp_path, folder)
+    )
     assert written == kept  # a function has none
 
 
