@@ -108,7 +108,7 @@ class RuleLearner:
             occupancy = (2 * outlook.occupancy + occupancy) / 3  # a policy may yet return
             found.append((tree, outlook))
         tree, outlook = max(found, key=lambda each: each[1].floor)
-        luck = (PESSIMISM + math.sqrt(len(tree.actions))) * np.linalg.norm(
+        luck = (PESSIMISM + SELECTION * math.sqrt(len(tree.actions))) * np.linalg.norm(
             outlook.influence - first.influence
         )
         if outlook.value - first.value < luck and self.allowed.all():
