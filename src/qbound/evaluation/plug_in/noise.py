@@ -180,7 +180,8 @@ def dilution(rows: Floats, level: float) -> Floats:
 def long_tails(trial: Trial) -> Floats:
     """2 × pairs: how far below and above its mean a reward beyond all of its action's would lie.
 
-    It is 0 where nothing suggests a long tail, or where the rewards are known to end.
+    That is the largest miss of any action, plus the way that its own tail leads past its own. It is
+    0 where nothing suggests a long tail, or where the rewards are known to end.
     """
     counts, action = trial.counts.held_out, trial.log.pairs.action
     mean, size = counts.model.mean_reward, len(trial.log.pairs.actions)
@@ -197,7 +198,8 @@ def long_tails(trial: Trial) -> Floats:
         work = partial(_largest_misses, trial.split, mean, action, suspect)
         found = pl.concat(run_each(work, trial.log.parts, trial.executor))
         for side, code, misses in found.group_by("side", "action").agg("miss").iter_rows():
-            reach[side, code] = beyond_largest(np.array(misses), rows[code])
+            further = beyond_largest(np.array(misses), rows[code]) - largest[side, code]
+            reach[side, code] = largest[side].max() + further
     return reach[:, action]
 
 
