@@ -6,12 +6,24 @@ from numbers import Integral, Real
 
 
 class InputError(ValueError):
-    """The input cannot be used. The message names the cause and the remedy."""
+    """The input cannot be used. The message names the cause and the remedy.
+
+    Example:
+        >>> try:
+        ...     qbound.load("no-such-folder")
+        ... except qbound.InputError as error:
+        ...     print(error)
+    """
 
 
 @dataclass(frozen=True)
 class Caveat:
-    """A warning on a result. `code` is stable; `message` is for a person and may change."""
+    """A warning on a result. `code` is stable; `message` is for a person and may change.
+
+    Example:
+        >>> result = qbound.estimate(qbound.problems.inventory(), steps=50)
+        >>> "few-sweeps" in [warning.code for warning in result.warnings]
+    """
 
     code: str
     message: str

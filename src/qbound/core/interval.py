@@ -13,6 +13,10 @@ class Interval:
 
     An end that the data cannot bound is infinite. `claim` says whether the level is reached as
     the data grow or at every size, and `simultaneous` whether it holds jointly with its siblings.
+
+    Example:
+        >>> value = qbound.estimate(qbound.problems.inventory(), steps=500).value
+        >>> value.lower, value.estimate, value.upper
     """
 
     estimate: float

@@ -245,7 +245,12 @@ class Source(Protocol):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Log:
-    """A log of decisions, made by `read_log` or `simulate`."""
+    """A log of decisions, made by `read_log` or `simulate`.
+
+    Example:
+        >>> log = qbound.simulate(qbound.problems.inventory(), rows=1_000, horizon=50)
+        >>> len(log), log.table()
+    """
 
     source: Source
 

@@ -36,6 +36,10 @@ class Policy(Displayed):
     """The probability of each action in each state. A state with none keeps current practice.
 
     A state is a row of a table, a rule over raw columns, or what a user's function proposes.
+
+    Example:
+        >>> policy = qbound.solve(qbound.problems.machine_replacement()).policy
+        >>> policy(3), policy.rules()
     """
 
     pairs: Pairs  # those with a positive probability; its labels also hold the abstaining states

@@ -16,6 +16,9 @@ def machine_replacement(states: int = 10, *, gamma: float = 0.95) -> MDP:
     To `keep` it earns from 10 when new down to 0 when worn out, and it wears a step with chance
     0.4. It may also break down, which costs 40 and brings a new one: the chance grows with the
     square of its wear, up to 0.3. To `replace` it costs 15.
+
+    Example:
+        >>> qbound.solve(qbound.problems.machine_replacement(5)).values()
     """
     last = check_whole("states", states, 2) - 1
     rows = []
@@ -35,6 +38,9 @@ def inventory(capacity: int = 10, *, gamma: float = 0.95) -> MDP:
 
     An order arrives at once, and costs 3 plus 2 an item. The day's demand is binomial, with 6
     customers who each buy with chance 1/2. An item sells for 5, and costs 0.25 to keep overnight.
+
+    Example:
+        >>> qbound.solve(qbound.problems.inventory(8), criterion="average").gain
     """
     rows = []
     for stock in range(check_whole("capacity", capacity, 1) + 1):
@@ -50,6 +56,9 @@ def gridworld(size: int = 5, *, gamma: float = 0.95, slip: float = 0.2) -> MDP:
     """A walk from the top left of a square to the bottom right. The state is row·size + column.
 
     Each step costs 1, and with chance `slip` goes in a direction picked at random. A wall stops it.
+
+    Example:
+        >>> qbound.solve(qbound.problems.gridworld(4, gamma=1, slip=0.1)).value
     """
     goal = check_whole("size", size, 2) ** 2 - 1
     slip = check_number("slip", slip, 0, 1)
@@ -68,6 +77,9 @@ def river_swim(states: int = 6, *, gamma: float = 0.95) -> MDP:
     To swim `left` always works, and pays 0.005 in state 0, where the swimmer starts. To swim
     `right` gains a state with chance 0.3 and loses one with 0.1. In the last state it pays 1 and
     holds with chance 0.3, and otherwise loses a state.
+
+    Example:
+        >>> qbound.hardness(qbound.problems.river_swim()).steps(0.1)
     """
     last = check_whole("states", states, 2) - 1
     rows = [(s, "left", max(s - 1, 0), 1.0, 0.005 * (s == 0), False) for s in range(states)]

@@ -22,6 +22,9 @@ def random_mdp(
     Each pair's reward is drawn once from U(0, 1), and its transition probabilities are uniform
     draws, normalised. With `successors`, a pair leads to only that many states, one picked at
     random from each of as many equal ranges.
+
+    Example:
+        >>> qbound.estimate(qbound.problems.random_mdp(20, 3, seed=1), steps=1_000).table()
     """
     pairs = check_whole("states", states, 1) * check_whole("actions", actions, 1)
     width = states if successors is None else min(check_whole("successors", successors, 1), states)
@@ -45,6 +48,9 @@ def hard_instance(
     1/`t_mix` a step instead draws afresh from the start distribution, which puts 1 − 1/`tau` on 0
     and spreads the rest evenly. Under random actions the mixing time is at most 2·`t_mix`, and
     C* is below 4. (The paper says 3, but s can gather nearly all the occupancy of −s.)
+
+    Example:
+        >>> log = qbound.simulate(qbound.problems.hard_instance(9, t_mix=50), rows=10_000)
     """
     if check_whole("states", states, 3) % 2 == 0:
         raise InputError(f"states is {states}; give an odd number, for 0, ±1, ±2, ...")

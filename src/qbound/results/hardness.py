@@ -18,7 +18,12 @@ from qbound.results.wording import TextTable, paragraph
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Hardness:
-    """How many samples a model's Q* costs and, given a behaviour policy, how well it is logged."""
+    """How many samples a model's Q* costs and, given a behaviour policy, how well it is logged.
+
+    Example:
+        >>> hard = qbound.hardness(qbound.problems.river_swim())
+        >>> hard.gap, hard.steps(0.1)
+    """
 
     gap: float  # the least lead of a state's best action over its second; 0 where they tie
     concentrability: float | None  # C*; infinite where the behaviour never takes a needed pair

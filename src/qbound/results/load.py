@@ -17,7 +17,12 @@ KINDS: tuple[type[Result | Estimate | Solution], ...] = (Result, Estimate, Solut
 
 
 def load(path: str | Path) -> Result | Estimate | Solution:
-    """The result that `save`, or `--out`, put into the folder `path`, as its own class."""
+    """The result that `save`, or `--out`, put into the folder `path`, as its own class.
+
+    Example:
+        >>> qbound.solve(qbound.problems.inventory()).save("run")
+        >>> qbound.load("run").policy.table()
+    """
     file = result_file(path)
     kind, contents = read_archive(file)
     for candidate in KINDS:

@@ -20,7 +20,12 @@ from qbound.results.wording import TextTable, label, paragraph
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution(Saved):
-    """The exact values of a policy in a known model: the optimal one, unless another was given."""
+    """The exact values of a policy in a known model: the optimal one, unless another was given.
+
+    Example:
+        >>> best = qbound.solve(qbound.problems.machine_replacement())
+        >>> best.value, best.values()
+    """
 
     kind = "solution"
 

@@ -12,7 +12,12 @@ from qbound.io.models.table import parts_of_table
 
 
 class MDP(SparseMDP):
-    """A decision problem whose transition probabilities and rewards are known."""
+    """A decision problem whose transition probabilities and rewards are known.
+
+    Example:
+        >>> mdp = qbound.MDP.from_table("machine.csv", gamma=0.9)
+        >>> qbound.solve(mdp).values()
+    """
 
     @classmethod
     def from_arrays(
