@@ -211,6 +211,58 @@ def test_the_bounds_reach_the_worst_that_a_hidden_factor_can_do():
     assert result.logged_value.upper - result.logged_value.lower < 0.01
 
 
+def test_the_bound_rests_on_the_spread_of_the_policys_own_action():
+    rng = np.random.default_rng(0)
+    action = rng.random(900) < 0.5
+    columns = {"x": rng.random(900), "action": action, "reward": action * rng.normal(0.3, 1, 900)}
+    log = qbound.read_log(pl.DataFrame(columns), features=["x"])
+    result = qbound.evaluate(qbound.always(True), log, gamma=0, confounding=3)
+    lowest_quarter = 1.271  # standard deviations below a normal mean
+    shift = result.margins().filter(part="hidden confounding")["lower"].item()
+    assert shift == pytest.approx(lowest_quarter / 3, rel=0.15)
+
+
+def test_an_action_that_only_training_rows_took_proves_nothing():
+    columns = {
+        "state": 0,
+        "action": np.zeros(70, int),
+        "reward": np.random.default_rng(0).random(70),
+    }
+    frame = pl.DataFrame(columns).with_columns(chance=0.96)
+    encoded = trial_of(qbound.read_log(frame, propensity="chance"), 0).log
+    training = AtRandom(0.5).split(encoded).training(encoded.parts[0]())
+    rare = training & (np.cumsum(training) <= 2)
+    frame = frame.with_columns(
+        action=1 * rare, reward=pl.col("reward") + 3 * rare, chance=0.96 - 0.92 * rare
+    )
+    log = qbound.read_log(frame, propensity="chance")
+    result = qbound.fit(log, gamma=0, method=lambda *_: qbound.always(1))
+    assert (result.verdict, result.unsupported) == ("inconclusive", pytest.approx(1))
+
+
+def test_a_given_start_allows_for_the_spread_of_its_cases():
+    rng = np.random.default_rng(0)
+    x, action = rng.normal(size=800), rng.integers(2, size=800)
+    columns = {"state": np.arange(800) % 2, "x": x, "action": action, "reward": action * x}
+    log = qbound.read_log(pl.DataFrame(columns), adjust=["x"])
+    value = qbound.evaluate(qbound.always(1), log, gamma=0, start={0: 1}).value
+    assert value.upper - value.estimate == pytest.approx(1.96 / np.sqrt(400), rel=0.2)
+
+
+def test_a_feature_may_be_empty_wherever_the_propensity_is():
+    old = pl.int_range(pl.len()) < 300
+    frame = confounded(0, rows=900).with_columns(pl.when(~old).then(pl.col("x7", "chance")))
+    log = qbound.read_log(frame, features=COLUMNS, propensity="chance")
+    assert holds(qbound.evaluate(YES, log, gamma=0).improvement, 0)
+
+
+def test_a_sample_has_first_rows_and_tested_rows_however_few_they_are(monkeypatch):
+    monkeypatch.setattr(rows, "SAMPLE_ROWS", 1_000)
+    log = qbound.read_log(savings(0, 20, 600), features=["stock", "mood"])
+    result = qbound.fit(log, gamma=0.8, method=lambda *_: INVEST, holdout=0.2)
+    assert holds(result.improvement, savings_gain(0.8))
+
+
 def test_the_verdict_is_lost_at_the_tolerated_confounding():
     log = qbound.read_log(savings(0, 200), features=["stock", "mood"])
     plain = qbound.evaluate(INVEST, log, gamma=0.9)

@@ -128,6 +128,11 @@ class Arguments:
         known = set(log.pairs.states.names) if same_bins else labels
         if not log.features and set(encoder.names) <= known:
             return trial
+        if isinstance(self.start, Mapping):
+            raise InputError(
+                "start names states, but this policy tells cases apart within a state. Leave start "
+                "out, or give the policy as a table over the states."
+            )
         return self.trial(encode(log, Filled(encoder), trial.executor), trial.split, trial.executor)
 
     def _estimand(self, rows: EncodedLog, split: Split, counts: Sequence[Counts]) -> Estimand:

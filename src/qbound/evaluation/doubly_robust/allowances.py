@@ -96,7 +96,7 @@ class Tested:
         wanted = sum_by(band.ravel(), mass.ravel(), bands)
         shown = sum_by(own, weight, bands) + 2 * np.sqrt(sum_by(own, weight**2, bands))
         missing = np.append((1 - ratio(shown, wanted)).clip(0)[:-1], 0)[band]
-        missing[:, -1] = 1
+        missing[:, np.bincount(self.rows.action, weight, self.actions + 1) == 0] = 1
         mass = mass * missing
         q = np.column_stack([terms.q, row_dot(terms.q, self.stacked.behaviour)])
         return Gap(mass, float((mass * q).sum() / (mass.sum() or 1)))
@@ -210,7 +210,8 @@ class Tested:
     def _rare_row(self, weight: Floats, residual: Floats) -> float:
         """How far one more row could raise Σ weight × residual: one with the weight of those that
         carry the variance, and the largest surprise that was seen or that `reward_range` allows."""
-        stated, shown = self.trial.estimand.reward_range, self.trial.log.reward_range
+        stated = self.trial.estimand.reward_range
+        shown = self.rows.reward.min(), self.rows.reward.max()
         moves = [0.0]
         for side in (-1, 1):
             if (squares := (side * weight).clip(0) ** 2).any():

@@ -159,10 +159,12 @@ def _fitted(trial: Trial, policies: Sequence[Policy | None], rival: int) -> tupl
     log, split, estimand = trial.log, trial.split, trial.estimand
     covariates = Covariates.of(log)
     reader = Reader.of(log, covariates, split, estimand.gamma)
-    sample = reader.sample(log.parts, trial.executor, reader.sampled_share)
+    tested_rows, share = int(trial.counts.held_out.rows.sum()), reader.sampled_share
+    sample = reader.sample(log.parts, trial.executor, share, share * log.rows / tested_rows / 2)
     _check_horizon(sample, estimand.horizon)
     held, teaching = sample.group != TRAINING, sample.holding(covariates.dates)
-    folds = min(3 if held.mean() > 0.75 else 2, len(np.unique(sample.lot[held])))
+    units = max(len(np.unique(each[held])) for each in (sample.lot, sample.group))
+    folds = min(3 if held.mean() > 0.75 else 2, units)
     fold = np.where(held, _folds(sample, split.size, folds), TRAINING)
     estimated = np.isnan(sample.propensity).any()
     effort = Effort(rounds=50 if estimated and not estimand.gamma else 25, network=bool(estimated))
@@ -176,7 +178,6 @@ def _fitted(trial: Trial, policies: Sequence[Policy | None], rival: int) -> tupl
     forms = [shared if i <= rival or shared != "paths" else own for i, own in enumerate(forms)]
     start = _start(trial, sample, covariates.dates if shared == "occupancy" else ())
     floors = chance_floors(sample, len(covariates.actions))
-    tested_rows = int(trial.counts.held_out.rows.sum())
     plan = Plan(covariates, estimand, policies, forms, start, tested_rows, floors)
 
     def scorer(k: int) -> Scorer:
@@ -240,10 +241,13 @@ def _start(trial: Trial, rows: Rows, dates: Sequence[int]) -> Start:
     start = Start(False, tested.rows.sum(), dates)
     if estimand.fixed_start is None:
         return Start(True, tested.firsts.sum(), dates) if estimand.start == "first" else start
-    if estimand.start == "first":
-        weights = (rows.step == 0).astype(np.float64)
-    else:
-        state = trial.log.pairs.state[rows.pair]
-        cases = np.bincount(state, minlength=len(estimand.fixed_start))
-        weights = ratio(estimand.fixed_start, cases)[state]
-    return replace(start, fixed=(rows.x[weights > 0], weights[weights > 0] / weights.sum()))
+    if estimand.start == "first":  # a few long trajectories, whose own first rows count as given
+        first = rows.x[rows.step == 0]
+        return replace(start, fixed=(first, np.full(len(first), 1 / len(first))))
+    pairs, cases = trial.log.pairs, tested.state_visits
+    if len(lacking := np.flatnonzero((estimand.fixed_start > 0) & (cases == 0))):
+        raise InputError(
+            f"start names {pairs.states.describe_some(lacking)}, where no tested row takes a "
+            "decision. Leave that out of start, or use coarser bins."
+        )
+    return replace(start, by_pair=ratio(estimand.fixed_start, cases)[pairs.state])

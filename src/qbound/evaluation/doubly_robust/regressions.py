@@ -211,9 +211,11 @@ class Trees:
         action = data.action[data.teaches_behaviour]
         rows, behaviour = np.bincount(action, minlength=data.actions), None
         if (seen := np.count_nonzero(rows)) > 1 and len(columns):
+            own = x[data.teaches_behaviour]
+            own[:, np.isnan(own).all(axis=0)] = 0  # scikit-learn cannot bin a column of gaps
             behaviour = HistGradientBoostingClassifier(
                 max_iter=max(rounds // seen, 2), categorical_features=categorical[:-1], **settings
-            ).fit(x[data.teaches_behaviour], action)
+            ).fit(own, action)
         return cls(columns, behaviour, reward, (rows + 0.01) / (rows.sum() + 1), scale)
 
     def predict(self, x: Floats) -> Prediction:

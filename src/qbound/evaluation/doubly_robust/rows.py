@@ -154,9 +154,15 @@ class Reader:
         width = len(self.covariates.levels) + len(self.covariates.actions)
         return min(min(SAMPLE_ROWS, SAMPLE_CELLS / width) / self.log.rows, 1.0)
 
-    def sample(self, parts: Sequence[Part], executor: Executor | None, share: float) -> Rows:
-        """That share of the lots, drawn by their hashes, and a long trajectory's first row."""
-        drawn = run_each(partial(self._drawn, share), parts, None if self.log.held else executor)
+    def sample(
+        self, parts: Sequence[Part], executor: Executor | None, share: float, of_tested: float = 0
+    ) -> Rows:
+        """That share of the lots, by their hashes, and at least `of_tested` of the held-out ones.
+
+        Where episodes are few and long, it also has the first row of each.
+        """
+        task = partial(self._drawn, share, max(share, of_tested))
+        drawn = run_each(task, parts, None if self.log.held else executor)
         return Rows.joined(list(drawn))
 
     def blocks(self, chunk: Chunk) -> Iterator[tuple[Ints, Rows]]:
@@ -169,10 +175,15 @@ class Reader:
         for start, stop in pairwise(cuts):
             yield held[start:stop], whole.rows(held[start:stop])
 
-    def _drawn(self, share: float, part: Part) -> Rows:
-        whole = _Fetched(self, part())
-        drawn = mixed(whole.lot) / 2.0**64 <= share
-        return whole.rows(np.flatnonzero(drawn | (whole.step == 0) & (self.split.unit == "block")))
+    def _drawn(self, of_training: float, of_tested: float, part: Part) -> Rows:
+        whole, log = _Fetched(self, part()), self.log
+        share = np.where(whole.group == TRAINING, of_training, of_tested)
+        few = self.split.unit == "block" or log.episodes < min(
+            log.rows / LOT_ROWS, SAMPLE_ROWS / 10
+        )
+        return whole.rows(
+            np.flatnonzero((mixed(whole.lot) / 2.0**64 <= share) | (whole.step == 0) & few)
+        )
 
 
 class _Fetched:

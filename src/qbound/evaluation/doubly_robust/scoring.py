@@ -122,9 +122,12 @@ class Start:
     count: float  # of the tested rows, or episodes
     dates: Sequence[int] = ()  # where the calendar stands still along a path
     fixed: tuple[Floats, Floats] | None = None  # the cases and their weights
+    by_pair: Floats | None = None  # the weight of a tested row, where the states' are given
 
     def weights(self, rows: Rows) -> Floats:
         """Over all the tested rows, they sum to 1."""
+        if self.by_pair is not None:
+            return self.by_pair[rows.pair]
         if not self.first:
             return np.full(len(rows), 1 / self.count)
         if not self.dates:

@@ -80,14 +80,12 @@ class Sensitivity:
         exposure = hidden * (1 - tested.propensity)
         target, mean = -side * terms.target, -side * taken(terms.q, rows.action)
         spread = self._spread(policy)
-        loss, expected = worst_case_loss(rows, target - mean, spread, strength, mean - target.min())
+        loss, _ = worst_case_loss(rows, target - mean, spread, strength, mean - target.min())
         for _ in range(ROUNDS if tested.trial.estimand.gamma else 0):
             lowered = self._ahead(policy, terms.ratio * exposure * loss)
             surprise = lowered - self._fitted(lowered)
-            loss, expected = worst_case_loss(rows, target - mean - surprise, spread, strength)
-        elsewhere = hidden * (1 - taken(terms.chances, rows.action))
-        doubly_robust = terms.ratio * exposure * (loss - expected) + elsewhere * expected
-        shift: Floats = tested.scale * terms.occupancy * doubly_robust
+            loss, _ = worst_case_loss(rows, target - mean - surprise, spread, strength)
+        shift: Floats = tested.scale * terms.weight * exposure * loss
         return shift
 
     def _ahead(self, policy: int, cost: Floats) -> Floats:
