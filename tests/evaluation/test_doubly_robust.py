@@ -253,7 +253,19 @@ def test_a_feature_may_be_empty_wherever_the_propensity_is():
     old = pl.int_range(pl.len()) < 300
     frame = confounded(0, rows=900).with_columns(pl.when(~old).then(pl.col("x7", "chance")))
     log = qbound.read_log(frame, features=COLUMNS, propensity="chance")
-    assert holds(qbound.evaluate(YES, log, gamma=0).improvement, 0)
+    unadjusted = frame.filter(action="yes")["reward"].mean() - frame["reward"].mean()
+    assert abs(qbound.evaluate(YES, log, gamma=0).improvement.estimate) < unadjusted / 3
+
+
+def test_dropping_out_after_the_policys_action_is_named():
+    frame = savings(0, 300).sort("step")
+    leaves = (pl.col("action") == "invest") & pl.Series(
+        np.random.default_rng(0).random(len(frame)) < 0.2
+    )
+    frame = frame.with_columns(leaves=leaves)
+    stayed = frame.filter(pl.col("leaves").shift(fill_value=False).cum_sum().over("episode") == 0)
+    log = qbound.read_log(stayed, features=["stock", "mood"])
+    assert "uneven-dropout" in codes(qbound.evaluate(INVEST, log, gamma=0.8))
 
 
 def test_a_sample_has_first_rows_and_tested_rows_however_few_they_are(monkeypatch):

@@ -27,6 +27,7 @@ CHECKS: tuple[Check, ...] = (  # in the order of their warnings
     small_sample.CONSTANT_REWARD,
     thin_pairs.BIASED_ESTIMATE,
     dropout.UNEVEN_DROPOUT,
+    dropout.UNEVEN_GIVEN_COVARIATES,
     thin_pairs.UNSEEN_TRANSITION,
     markov.NOT_MARKOV,
     overlap.POOR_OVERLAP,

@@ -28,6 +28,7 @@ class Assumption(Enum):
     MARKOV_COVARIATES = "the logged columns hold all of the past that bears on what follows"
     OVERLAP = "practice sometimes takes the policy's action, wherever the policy leads"
     KNOWN_BEFOREHAND = "every column that is adjusted for was known before the decision"
+    CENSORING_BY_COVARIATES = "the logged columns hold whatever cuts an episode off"
     IGNORABLE_CENSORING = "an episode that was cut off went on like the others"
     STEADY_GAIN = "the gain over all the tested rows is still there at the latest of them"
     WITHIN_LIMITS = "the policy keeps to the limits that it was learned under"

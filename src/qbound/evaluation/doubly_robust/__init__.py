@@ -15,7 +15,12 @@ class DoublyRobust:
 
     name = "doubly-robust"
     assumptions = frozenset(
-        {Assumption.OVERLAP, Assumption.MARKOV_COVARIATES, Assumption.KNOWN_BEFOREHAND}
+        {
+            Assumption.OVERLAP,
+            Assumption.MARKOV_COVARIATES,
+            Assumption.KNOWN_BEFOREHAND,
+            Assumption.CENSORING_BY_COVARIATES,
+        }
     )
 
     def suits(self, log: EncodedLog) -> bool:

@@ -15,7 +15,7 @@ from qbound.core.progress import tracked
 from qbound.core.text import plural
 from qbound.evaluation.doubly_robust import diagnostics
 from qbound.evaluation.doubly_robust.allowances import BEHAVIOUR, POLICY, Tested
-from qbound.evaluation.doubly_robust.regressions import Prediction, single_threaded
+from qbound.evaluation.doubly_robust.regressions import Prediction, fitting, single_threaded
 from qbound.evaluation.doubly_robust.rows import Covariates, Reader, Rows
 from qbound.evaluation.doubly_robust.scoring import (
     Decisions,
@@ -52,7 +52,7 @@ def evaluate(trial: Trial, policy: Policy, baseline: Policy | None) -> Evaluatio
     """Score the policy, the behaviour policy, and any baseline and constant action."""
     rivals = [each for each in (baseline, trial.constant) if each is not None]
     rival = BEHAVIOUR if baseline is None else BEHAVIOUR + 1
-    with single_threaded():
+    with fitting():
         stream, sample = _fitted(trial, [policy, None, *rivals], rival)
         rows, stacked, terms = stream.scored(sample[sample.group != TRAINING])
         nuisance, plan = stream.scorers[0].nuisance, stream.scorers[0].plan
@@ -64,7 +64,7 @@ def evaluate(trial: Trial, policy: Policy, baseline: Policy | None) -> Evaluatio
         plain = cache(partial(_scores, tested, sums))
 
         def scores(plus: int, minus: int | None, confounding: float) -> Scores:
-            with single_threaded():
+            with fitting():
                 return sensitivity.widened(plain(plus, minus), plus, minus, confounding)
 
         strength = trial.estimand.confounding
@@ -180,11 +180,10 @@ def _fitted(trial: Trial, policies: Sequence[Policy | None], rival: int) -> tupl
     floors = chance_floors(sample, len(covariates.actions))
     plan = Plan(covariates, estimand, policies, forms, start, tested_rows, floors)
 
-    def scorer(k: int) -> Scorer:
-        with single_threaded():
-            return Scorer.fit(plan, nuisances[k], teaching[others(fold == k)])
-
-    return _Stream(reader, list(run_each(scorer, range(folds)))), sample
+    scorers = [
+        Scorer.fit(plan, each, teaching[others(fold == k)]) for k, each in enumerate(nuisances)
+    ]
+    return _Stream(reader, scorers), sample
 
 
 def _folds(rows: Rows, groups: int, folds: int) -> Ints:

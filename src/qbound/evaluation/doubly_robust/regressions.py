@@ -5,6 +5,7 @@ same places, so their product does not vanish; `stacking` weighs unlike kinds ag
 """
 
 import math
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,6 +31,9 @@ COMMON_ACTIONS = 8  # so many guide the choice of a basis
 NEWTON_TERMS = 500  # a logistic regression with more is fitted without its Hessian
 NETWORK_STEPS = 320  # of gradient descent, whatever the number of rows
 TREE_CATEGORIES = 255  # scikit-learn's limit
+
+# scikit-learn rewrites the process's warning filters as it works, so one thread uses it at a time.
+_WARNING_FILTERS = threading.Lock()
 
 
 class Data(NamedTuple):
@@ -64,12 +68,15 @@ class Regression(Protocol):
 
 @contextmanager
 def single_threaded() -> Iterator[None]:
-    """Sums taken on one thread round alike everywhere. A fit that stops early is still of use."""
-    with (
-        _thread_pools().limit(limits=1),
-        warnings.catch_warnings(),
-        config_context(skip_parameter_validation=True),
-    ):
+    """Sums taken on one thread round alike everywhere."""
+    with _thread_pools().limit(limits=1), config_context(skip_parameter_validation=True):
+        yield
+
+
+@contextmanager
+def fitting() -> Iterator[None]:
+    """Also quiet about a fit that stops early, which is still of use. Not for several threads."""
+    with single_threaded(), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         yield
 
@@ -220,8 +227,9 @@ class Trees:
 
     def predict(self, x: Floats) -> Prediction:
         x, behaviour = x[:, self.columns], np.tile(self.shares, (len(x), 1))
-        if self.behaviour is not None:
-            behaviour[:, self.behaviour.classes_] = self.behaviour.predict_proba(x)
-        taking = (np.column_stack([x, np.full(len(x), a)]) for a in range(len(self.shares)))
-        reward = np.transpose([self.reward.predict(each) for each in taking])
+        with _WARNING_FILTERS:
+            if self.behaviour is not None:
+                behaviour[:, self.behaviour.classes_] = self.behaviour.predict_proba(x)
+            taking = (np.column_stack([x, np.full(len(x), a)]) for a in range(len(self.shares)))
+            reward = np.transpose([self.reward.predict(each) for each in taking])
         return Prediction(behaviour, self.scale * reward)

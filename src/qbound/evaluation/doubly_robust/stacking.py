@@ -15,7 +15,6 @@ from scipy.special import softmax
 
 from qbound.core.arrays import Floats, Ints, Mask, ratio
 from qbound.core.pairs import END
-from qbound.core.parallel import run_each
 from qbound.core.progress import tracked
 from qbound.evaluation.doubly_robust.bases import Splines
 from qbound.evaluation.doubly_robust.regressions import (
@@ -26,7 +25,6 @@ from qbound.evaluation.doubly_robust.regressions import (
     Prediction,
     Regression,
     Trees,
-    single_threaded,
 )
 from qbound.evaluation.doubly_robust.rows import Covariates, Rows
 
@@ -140,7 +138,7 @@ def cross_fit(
     folds = [fold == k for k in range(count)]
     flexible = min((~own).sum() for own in folds) >= FLEXIBLE_ROWS and rows.x.shape[1] > 0
     task = partial(_fit_fold, rows, covariates, taught, effort if flexible else Effort(0, False))
-    fitted = list(tracked(stage, run_each(task, folds), len(folds)))
+    fitted = [task(own) for own in tracked(stage, folds, len(folds))]
     scored = np.concatenate([np.flatnonzero(own if own.any() else ~own) for own in folds])
     predicted = zip(*(predictions for *_, predictions in fitted), strict=True)
     kinds = [Prediction(*map(np.concatenate, zip(*each, strict=True))) for each in predicted]
@@ -166,15 +164,14 @@ def _fit_fold(
         teaching.reward,
         taught[others(own)],
     )
-    with single_threaded():
-        splines = _screened(teaching, data)
-        kinds: list[Regression] = [InBasis.fit(splines, data)]
-        if effort.rounds:
-            kinds.append(Trees.fit(data, effort.rounds))
-        if effort.network:
-            varies = len(splines.kept) > 0
-            kinds.append(InBasis.fit(Network.fit(splines, data), data) if varies else kinds[0])
-        return splines, kinds, [kind.predict(rows.x[own if own.any() else ~own]) for kind in kinds]
+    splines = _screened(teaching, data)
+    kinds: list[Regression] = [InBasis.fit(splines, data)]
+    if effort.rounds:
+        kinds.append(Trees.fit(data, effort.rounds))
+    if effort.network:
+        varies = len(splines.kept) > 0
+        kinds.append(InBasis.fit(Network.fit(splines, data), data) if varies else kinds[0])
+    return splines, kinds, [kind.predict(rows.x[own if own.any() else ~own]) for kind in kinds]
 
 
 def _screened(rows: Rows, data: Data) -> Splines:

@@ -16,7 +16,7 @@ import polars as pl
 import scipy.sparse as sp
 
 from qbound.core.arrays import Floats, Ints, Mask, ratio
-from qbound.evaluation.doubly_robust.regressions import single_threaded
+from qbound.evaluation.doubly_robust.regressions import fitting
 from qbound.evaluation.doubly_robust.scoring import Decisions
 from qbound.evaluation.estimator import Trial
 from qbound.evaluation.limits import Limit
@@ -258,7 +258,7 @@ def tree_of(plan: Plan[Drawn]) -> Tree:
     return plan.choice.tree
 
 
-@single_threaded()
+@fitting()
 def constrained_rules(
     trial: Trial, learner: RuleLearner, baseline: Policy | None, limits: Sequence[Limit]
 ) -> tuple[Tree, Outlook, pl.DataFrame | None]:

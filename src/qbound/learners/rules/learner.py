@@ -18,7 +18,7 @@ import numpy as np
 
 from qbound.core.arrays import Floats, Ints, Mask, ratio
 from qbound.core.progress import tracked
-from qbound.evaluation.doubly_robust.regressions import single_threaded
+from qbound.evaluation.doubly_robust.regressions import fitting
 from qbound.evaluation.estimator import Trial
 from qbound.learners.rules.advantages import Advantages, Outlook
 from qbound.learners.rules.bans import Bans
@@ -66,7 +66,7 @@ class RuleLearner:
     max_rules: int
 
     @classmethod
-    @single_threaded()
+    @fitting()
     def of(cls, trial: Trial, allowed: Allowed | None, max_rules: int) -> "RuleLearner":
         """Fit the regressions that every round shares."""
         advantages = Advantages.of(trial)
@@ -94,7 +94,7 @@ class RuleLearner:
     def _trunk(self) -> Node:
         return self.bans.trunk(self.cells, self.max_rules)
 
-    @single_threaded()
+    @fitting()
     def learn(self) -> tuple[Tree, Outlook]:
         """The round with the highest floor on its value, if it gains more than luck would."""
         advantages, actions = self.advantages, self.allowed.shape[1]
@@ -143,7 +143,7 @@ class RuleLearner:
         supported: Mask = behaviour >= np.minimum(LEAST_OVERLAP, behaviour.mean(axis=0) / 4)
         return supported
 
-    @single_threaded()
+    @fitting()
     def best_constant(self) -> int | None:
         """The best single action, of those that are allowed and logged nearly everywhere."""
         advantages, actions = self.advantages, self.allowed.shape[1]
@@ -163,7 +163,7 @@ class RuleLearner:
 
         return int(max(candidates[:ROUNDS], key=value))
 
-    @single_threaded()
+    @fitting()
     def states(self, outlook: Outlook) -> Rules:
         """States for a tabular learner: cases alike in their value and in each action's lead."""
         smooth, value = (
