@@ -23,7 +23,7 @@ from qbound.splits.split import TRAINING, Split
 
 
 class Terms(NamedTuple):
-    """The tables of `row_influence`. All but `future` have one entry a pair."""
+    """The tables of `influence_of_each`. All but `future` have one entry a pair."""
 
     weight: Floats
     centre: Floats
@@ -40,26 +40,20 @@ class Terms(NamedTuple):
 
 
 @kernel
-def row_influence(of: Terms, pair: int, reward: float, successor: int) -> float:
-    """ψ = weight(s, a) · (r + γV(s′) − centre(s, a)): how far one row moves the estimate.
+def influence_of_each(of: Terms, pair: Ints, reward: Floats, successor: Ints) -> Floats:
+    """ψ = weight(s, a) · (r + γV(s′) − centre(s, a)): how far each row moves the estimate.
 
     A censored row goes on to its pair's mean future. A row with a known next state shifts that
     mean for the censored ones too, so its departure from the mean has the censoring weight.
     """
     weight, centre, futures, mean_future, censoring_weight = of
-    p = np.uint32(pair)  # unsigned indices need no wrapping
-    future = 0.0 if successor == END else mean_future[p]
-    if successor != END and successor != CENSORED:
-        future += censoring_weight[p] * (futures[np.uint32(successor)] - future)
-    return float(weight[p] * (reward + future - centre[p]))
-
-
-@kernel
-def influence_of_each(of: Terms, pair: Ints, reward: Floats, successor: Ints) -> Floats:
-    """ψ for each of several rows."""
     influence = np.empty(len(pair))
     for row in range(len(pair)):
-        influence[row] = row_influence(of, pair[row], reward[row], successor[row])
+        p, after = np.uint32(pair[row]), successor[row]  # unsigned indices need no wrapping
+        future = 0.0 if after == END else mean_future[p]
+        if after != END and after != CENSORED:
+            future += censoring_weight[p] * (futures[np.uint32(after)] - future)
+        influence[row] = weight[p] * (reward[row] + future - centre[p])
     return influence
 
 
@@ -115,30 +109,16 @@ def group_sums(
 
 def _sum_part(split: Split, influences: Sequence[Influence], part: Part) -> Floats:
     chunk = part()
-    runs, (first, group) = split.runs(chunk), split.openings(chunk)
-    first, group = first[group != TRAINING], group[group != TRAINING]
-    sums = np.array([sum_by(group, each.of_first_row[first], split.size) for each in influences])
-    for (terms, of_every_row, _), out in zip(influences, sums, strict=True):
-        _add_rows(terms, of_every_row, chunk.pair, chunk.reward, chunk.successor, runs, out)
+    (bounds, group), (first, opened) = split.runs(chunk), split.openings(chunk)
+    first, opened = first[opened != TRAINING], opened[opened != TRAINING]
+    held = np.repeat(group != TRAINING, rows := np.diff(bounds))
+    pair, reward, successor = chunk.pair[held], chunk.reward[held], chunk.successor[held]
+    group, rows = (each[(group != TRAINING) & (rows > 0)] for each in (group, rows))
+    sums = np.zeros((len(influences), split.size))
+    for (terms, of_every_row, of_first_row), out in zip(influences, sums, strict=True):
+        influence = influence_of_each(terms, pair, reward, successor)
+        if of_every_row.any():
+            influence += of_every_row[pair]
+        out += sum_by(group, np.add.reduceat(influence, np.cumsum(rows) - rows), split.size)
+        out += sum_by(opened, of_first_row[first], split.size)
     return sums
-
-
-@kernel
-def _add_rows(
-    terms: Terms,
-    of_every_row: Floats,
-    pair: Ints,
-    reward: Floats,
-    successor: Ints,
-    runs: tuple[Ints, Ints],
-    sums: Floats,
-) -> None:
-    bounds, group = runs
-    for run in range(len(group)):
-        if group[run] == TRAINING:
-            continue
-        total = 0.0
-        for row in range(np.uint64(bounds[run]), np.uint64(bounds[run + 1])):
-            total += row_influence(terms, pair[row], reward[row], successor[row])
-            total += of_every_row[np.uint32(pair[row])]
-        sums[group[run]] += total
