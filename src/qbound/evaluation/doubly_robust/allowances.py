@@ -27,6 +27,7 @@ from qbound.evaluation.scores import (
 
 POLICY, BEHAVIOUR = 0, 1  # their places among the policies that are scored; rivals follow
 MANY_CATEGORIES = 50
+SHARED_ERROR = 2  # the kinds also err alike, which their disagreement does not show
 FAR = 30  # times as often as practice
 THIN_CHANCES = (0.001, 0.005, 0.02)  # the upper ends of the bands in which overlap is doubted
 UNLOGGED_SHARE = 0.02  # of a policy's decisions; a smaller gap is likely a tail of μ̂
@@ -174,7 +175,7 @@ class Tested:
         return max(min(mass, 1) * for_good if unlogged else min(mass * one_step, for_good), 0.0)
 
     def _model_bias(self, terms: Terms) -> float:
-        """Σ_k v_k Σ w π (μ_k / μ̂ − 1)(r_k − r̂): by how much the estimate may be too high.
+        """2 Σ_k v_k Σ w π (μ_k / μ̂ − 1)(r_k − r̂): by how much the estimate may be too high.
 
         The true bias has this form, with the truth in place of each kind k. If the kinds err
         independently, and the blend's weights v are inverse to their errors, this is at least that.
@@ -187,7 +188,7 @@ class Tested:
             for kind in blend.kinds
         )
         biases = [np.sum(mass * each / np.maximum(blend.behaviour, floor)) for each in products]
-        return float(self.nuisance.blend.reward_weights @ biases)
+        return SHARED_ERROR * float(self.nuisance.blend.reward_weights @ biases)
 
     def _category_bias(self, plus: int, minus: int | None) -> float:
         """What columns of very many categories still confound, which no regression fits whole.
