@@ -24,7 +24,9 @@ FEWEST_ROWS = 8  # for a regression to be more than a mean
 FLEXIBLE_ROWS = 200  # for trees or a network
 COMMON_ACTIONS = 8  # so many guide the choice of a basis
 NEWTON_TERMS = 500  # times the labels; a logistic regression with more does without its Hessian
-NETWORK_STEPS, NETWORK_BATCH = 320, 384  # of gradient descent, whatever the number of rows
+NETWORK_STEPS, NETWORK_BATCH = 160, 256  # of gradient descent, whatever the number of rows
+DECAY = 0.5
+FAINT = 0.5
 # Trees cut so many categories into sets. Fewer are cut as numbers, which reaches any set in a few
 # cuts and is much quicker, and the most is scikit-learn's limit.
 TREE_CATEGORIES = range(7, 256)
@@ -49,28 +51,30 @@ class Inputs(NamedTuple):
 class Encoding:
     """The way from cases to `Inputs`, which all the folds share.
 
-    Trees are also given the screened products. A tree grows one cut at a time, so it cannot find
-    two columns that matter only together.
+    Trees are given the columns that matter, and the screened products: a tree grows one cut at a
+    time, so it cannot find two columns that matter only together. The network can, so it is given
+    the other columns too, but faintly.
     """
 
     splines: Splines
-    columns: Ints  # those that vary
+    columns: Ints  # those of the trees
     categorical: Mask  # of the trees' columns
     patterns: Patterns | None
 
     @classmethod
     def of(cls, x: Floats, levels: Ints, splines: Splines, clocks: Sequence[int]) -> "Encoding":
         """Patterns are of the discrete columns that matter, apart from the `clocks`."""
-        columns = np.flatnonzero((np.fmin.reduce(x) < np.fmax.reduce(x)) & (levels >= 0))
+        varying = np.flatnonzero((np.fmin.reduce(x) < np.fmax.reduce(x)) & (levels >= 0))
+        columns = np.intersect1d(varying, [*splines.columns, *clocks]).astype(np.int64)
         categorical = np.isin(levels[columns], TREE_CATEGORIES)
         counted = discrete(x, levels, np.setdiff1d(splines.columns, clocks))
         patterns = Patterns.of(x, levels, counted) if len(counted) > 1 else None
         return cls(splines, columns, np.pad(categorical, (0, splines.products.shape[1])), patterns)
 
     def __call__(self, x: Floats) -> Inputs:
-        z = self.splines.linear(x)
+        z, kept = self.splines.linear(x), self.splines.kept
         return Inputs(
-            z * np.where(self.splines.kept, 1, 0.3),  # a penalty then keeps the others out
+            z * np.where(kept, 1, np.sqrt(FAINT / max(np.sum(~kept), 5))),
             np.hstack([np.ones((len(x), 1)), self.splines.of_linear(z)]),
             np.hstack([x[:, self.columns], self.splines.paired(z)]),
             self.patterns(x) if self.patterns else np.zeros(len(x), np.int64),
@@ -193,9 +197,9 @@ class NetworkRewards:
         order = np.resize(order, min(NETWORK_STEPS * batch, 60 * len(action)))
         model = MLPRegressor(
             hidden_layer_sizes=(32, 16),
-            alpha=0.3,
+            alpha=DECAY * batch * (16 + inputs.linear.var(axis=0).sum()) / len(action),
             batch_size=batch,
-            learning_rate_init=0.018,
+            learning_rate_init=0.03,
             shuffle=False,
             random_state=0,
         )

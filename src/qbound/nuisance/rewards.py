@@ -96,12 +96,12 @@ class Rewards:
         reward = rows.reward - (sites.fixed_effects(rows, covariates) if sites else 0)
         encoding = Encoding.of(rows.x, levels, _screened(rows, reward, levels), covariates.clocks)
         exact = np.array_equal(max_by(rows.action, reward, actions)[rows.action], reward)
-        flexible = len(rows) >= FLEXIBLE_ROWS and len(encoding.columns) and not exact
+        flexible = len(rows) >= FLEXIBLE_ROWS and not exact
 
         def fit(inputs: Inputs, others: Mask) -> list[Regression]:
             own, action, target = inputs.some(others), rows.action[others], reward[others]
             kinds: list[Regression] = [SplineRewards.fit(own, action, actions, target)]
-            if flexible and effort.rounds:
+            if flexible and effort.rounds and len(encoding.columns):
                 boosting = encoding.categorical, effort.rounds
                 kinds.append(TreeRewards.fit(own, action, actions, target, *boosting))
             if flexible and effort.network and own.linear.size:

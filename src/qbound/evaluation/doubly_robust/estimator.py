@@ -73,9 +73,7 @@ def put_to_test(
 
     announce("Fitting the test's models", 0, 1)
     estimated = bool(np.isnan(rows.propensity).any()) and not trial.roles.randomized
-    thorough = estimated and not trial.aside
-    rounds = 16 if trial.aside else 50 if thorough and not estimand.gamma else 25
-    effort = Effort(rounds, network=thorough)
+    effort = Effort(16) if trial.aside else Effort(30, network=estimated)
     rewards, reward = nuisances.rewards(rows, models.folds, effort)
     targeting = Targeting.fit(rows, nuisances.practice, reward) if estimated else Targeting()
     forms = forms_for(trial, list(compared), list(others), bool(dates))
