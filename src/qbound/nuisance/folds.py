@@ -62,6 +62,11 @@ class CrossFit:
         """Kinds × cases × actions."""
         return self._predicted(self.encoding(x), fold)
 
+    def of_every_fold(self, x: Floats) -> Floats:
+        """Folds × kinds × cases × actions."""
+        inputs = self.encoding(x)
+        return np.array([[kind(inputs) for kind in kinds] for kinds in self.kinds])
+
     def _predicted(self, inputs: Inputs, fold: Ints) -> Floats:
         parts = [
             [kind(own) for kind in self.kinds[k]]

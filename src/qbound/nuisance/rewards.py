@@ -4,7 +4,6 @@ The weights are fitted once, to all the folds' predictions. They are few, so thi
 nothing (the short-stacking of Ahrens, Hansen, Schaffer and Wiemann, 2025).
 """
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,12 +26,13 @@ from qbound.nuisance.regressions import (
     SplineRewards,
     TreeRewards,
     indicators,
+    logistic,
     ridge,
 )
 from qbound.nuisance.rows import Rows
 from qbound.nuisance.sites import SiteMeans, Sites
 
-SHARED_ERROR = 3  # times the kinds' disagreement, which does not show where they err alike
+JUDGED_ROWS = 3_000  # so many show how far the folds' models differ, and what sways the actions
 MOST_KNOTS, KNOT_ROWS = 10, 200  # of the calibration, which has one knot for so many rows
 
 
@@ -79,7 +79,6 @@ class Rewards:
     weights: Floats  # v
     calibration: Calibration
     levels: SiteMeans | None
-    error: float  # r̂'s likely distance from r, by the kinds' disagreement and the slopes' noise
 
     @classmethod
     def fit(
@@ -123,12 +122,9 @@ class Rewards:
         calibration = Calibration.fit(
             weights @ kinds.mean(axis=2), reward - guesses @ weights, weight
         )
-        stacked = cls(models, weights, calibration, None, 0.0)._stacked(kinds)
+        stacked = cls(models, weights, calibration, None)._stacked(kinds)
         means = sites.means(rows, rows.reward - taken(stacked, rows.action)) if sites else None
-        squares = np.square(guesses - (guesses @ weights)[:, None]).mean(axis=0)
-        noise = np.var(reward - guesses @ weights) * encoding.splines.kept.sum() / len(rows)
-        error = math.sqrt(SHARED_ERROR**2 * squares @ weights + noise)
-        return cls(models, weights, calibration, means, error), stacked
+        return cls(models, weights, calibration, means), stacked
 
     @property
     def splines(self) -> Splines:
@@ -144,6 +140,29 @@ class Rewards:
         if self.levels is None:
             return np.zeros((len(rows), 1))
         return self.levels.of_others(rows, rows.reward - taken(stacked, rows.action))
+
+    def missed(self, rows: Rows, fold: Ints) -> Floats:
+        """For each action, the likely covariance of its log chance with what r̂ has missed.
+
+        That is a slope, times r̂'s mean squared error. What r̂ has missed is taken to sway the
+        actions as what it found last does: the part of the prognosis that is beyond the splines.
+        The error is twice the variance, as in a regression that is tuned to balance bias against
+        it. Any two of K folds share all but one part in K − 1 of their rows, so the variance is
+        K − 1 times that among their models.
+        """
+        some = slice(None, None, -(-len(rows) // JUDGED_ROWS))
+        rows, fold, own = rows[some], fold[some], np.arange(len(fold[some]))
+        kinds = self.models.of_every_fold(rows.x)
+        stacked = np.array([self._stacked(each) for each in kinds])
+        logged = stacked[:, own, rows.action]
+        variance = np.square(logged - logged.mean(axis=0)).sum(axis=0).mean()
+        prognosis, smooth = stacked[fold, own].mean(axis=1), kinds[fold, 0, own].mean(axis=1)
+        spreads = np.array([prognosis.std(), np.std(rows.reward - logged[fold, own])])
+        scale = ratio(np.ones(2), np.maximum(spreads, rows.reward.std() / 20))
+        found = np.column_stack([prognosis - prognosis.mean(), prognosis - smooth]) * scale
+        features = np.column_stack([np.ones(len(rows)), found])
+        slopes = logistic(features, rows.action, stacked.shape[2], rows.relative_weight)
+        return np.asarray(2 * variance * scale @ slopes[1:])
 
     def _stacked(self, kinds: Floats) -> Floats:
         reward: Floats = np.tensordot(self.weights, kinds, 1)

@@ -1,8 +1,8 @@
 """What the regressions may have left confounded, where propensities had to be estimated.
 
 A doubly robust estimate is off by Σ w π (μ / μ̂ − 1)(r − r̂). Neither error can be seen, but two
-things show where both may be large at once: a μ̂ that misses what r̂ has found, while r̂ is itself
-unsure; and like rows that share both a surprising action and a surprising reward.
+things show where both may be large at once: actions that follow what r̂ has found, while r̂ is
+itself unsure; and like rows that share both a surprising action and a surprising reward.
 """
 
 import math
@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from qbound.core.arrays import Floats, Ints, Mask, ratio, sum_by
+from qbound.core.arrays import Floats, Ints, Mask, ratio, row_dot, sum_by
 from qbound.evaluation.doubly_robust.tested import Contrast, Tested
 from qbound.scores.interval import SIDES, Scores
 
@@ -45,30 +45,20 @@ class Bias:
         return replace(scores, ends=(lower, upper))
 
     def _along_the_prognosis(self, contrast: Contrast) -> float:
-        """Σ w (ρ − 1) z × r̂'s likely error, for the standardised prognosis z and an untilted μ̂.
+        """Σ w Σ_a π(a) (c_a − Σ_b μ̂(b) c_b), with c what `Rewards.missed` gives."""
+        tested, bias = self.tested, 0.0
+        missed = tested.missed - (tested.view.practice.chance @ tested.missed)[:, None]
+        for policy, share in tested.shares(contrast):
+            weight = share * tested.terms[policy].occupancy * self._estimated
+            bias += float(weight @ row_dot(tested.view.decisions(policy).chances, missed))
+        return tested.scale * bias
 
-        The sum is how far μ̂ leaves the actions confounded with what r̂ has found, and counts by
-        what it exceeds its standard error. What r̂ has missed is taken to be confounded likewise.
-        """
-        tested = self.tested
-        prognosis = tested.view.reward.mean(axis=1)
-        z = ratio(prognosis - prognosis.mean(), prognosis.std(keepdims=True))
-        parts = self._excess(contrast, tested.untilted) * z
-        total, error = (
-            float(parts.sum()),
-            float(np.linalg.norm(sum_by(tested.rows.group, parts, 0))),
-        )
-        beyond = math.copysign(max(abs(total) - error, 0.0), total)
-        return tested.scorer.rewards.error * beyond
-
-    def _excess(self, contrast: Contrast, chance: Floats) -> Floats:
-        """w (ρ − 1) for each row, under that μ̂."""
-        tested, excess = self.tested, np.zeros(len(chance))
-        propensity = tested.scorer.models.behaviour.propensity(tested.rows, chance)
+    def _excess(self, contrast: Contrast) -> Floats:
+        """w (ρ − 1) for each row."""
+        tested, excess = self.tested, np.zeros(len(self.tested.rows))
         for policy, share in tested.shares(contrast):
             terms = tested.terms[policy]
-            ratios = terms.decisions.ratio(tested.rows.action, propensity)
-            excess += share * terms.occupancy * (ratios - 1)
+            excess += share * terms.occupancy * (terms.ratio - 1)
         return tested.scale * excess * self._estimated
 
     @cached_property
@@ -82,7 +72,7 @@ class Bias:
         standard errors, with two more, since like rows show only a part of what is left.
         """
         tested, bias = self.tested, 0.0
-        excess = self._excess(contrast, tested.view.practice.chance)
+        excess = self._excess(contrast)
         for group, residual in self._like(tested.residual(contrast.policy)) if excess.any() else ():
             parts = sum_by(group, excess * residual, 0)
             error = math.sqrt(len(parts) * parts.var())

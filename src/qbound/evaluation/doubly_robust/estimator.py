@@ -76,6 +76,7 @@ def put_to_test(
     effort = Effort(16) if trial.aside else Effort(30, network=estimated)
     rewards, reward = nuisances.rewards(rows, models.folds, effort)
     targeting = Targeting.fit(rows, nuisances.practice, reward) if estimated else Targeting()
+    missed = rewards.missed(rows, fold) if estimated else np.zeros(len(covariates.actions))
     forms = forms_for(trial, list(compared), list(others), bool(dates))
     scorer = Scorer(models, rewards, targeting, forms, start_for(trial, dates))
     view = scorer.viewed(rows.x, nuisances.practice, reward).as_logged(rows)
@@ -95,7 +96,7 @@ def put_to_test(
         sums = dict(
             zip(forms, _joined(tracked("Testing", parts, len(trial.log.parts))), strict=True)
         )
-    return Tested(trial, scorer, sums, rows, view, terms, nuisances.practice.chance[held])
+    return Tested(trial, scorer, sums, rows, view, terms, missed)
 
 
 def scored(scorer: Scorer, chunk: Cases) -> Iterator[tuple[Rows, Mapping[Scored, RowTerms]]]:

@@ -69,7 +69,7 @@ class Tested:
     rows: Rows
     view: View
     terms: Mapping[Scored, RowTerms]
-    untilted: Floats  # μ̂, before it was targeted at the reward
+    missed: Floats  # by action: `Rewards.missed`, or 0 where no propensity was estimated
 
     def scores(self, contrast: Contrast) -> Scores:
         """With all the allowances but those for bias and for hidden confounding."""
