@@ -46,6 +46,7 @@ class Column:
     ordered: bool = False  # its categories are all the levels of a scale, logged or not
     missing: tuple[str, ...] = field(default=(), compare=False)  # cell values that mean empty
     mark: str = field(default="", compare=False)  # the decimal mark that its text showed, if any
+    binary: bool = field(default=False, compare=False)  # it holds numbers, and only 0 and 1
 
     @property
     def is_flag(self) -> bool:

@@ -56,6 +56,7 @@ class Profile:
     as_text: bool = False  # some of its numbers have the type of text, where there are types
     padded: int = 0  # the width of the widest whole number that begins with a zero, such as 007
     narrowest: int = MAX_LABEL_LENGTH  # and that of the narrowest whole number
+    binary: bool = True  # its numbers are all 0 or 1
 
     @classmethod
     def of(cls, cells: Cells, role: Role, labelled: bool, time_format: str | None) -> "Profile":
@@ -71,7 +72,10 @@ class Profile:
         if not (values.dtype == pl.String or values.dtype.is_numeric()):
             return cls(count, dates=dates, labels=_distinct(cells))
         if (numeric := is_number(values)).all():
-            numbers = cls(count, count, _is_whole(values), dates, listed=False)
+            amounts = values.cast(pl.Float64, strict=False).to_numpy()
+            whole = _is_whole(amounts)
+            binary = bool(whole and amounts.min() >= 0 and amounts.max() <= 1)
+            numbers = cls(count, count, whole, dates, listed=False, binary=binary)
             if values.dtype != pl.String or role == "date":
                 return numbers
             if numbers.whole:
@@ -103,6 +107,7 @@ class Profile:
             self.as_text or other.as_text,
             max(self.padded, other.padded),
             min(self.narrowest, other.narrowest),
+            self.binary and other.binary,
         )
 
     def check_limit(self, name: str) -> None:
@@ -147,7 +152,7 @@ class ColumnReader:
             column = Column(name, role, "date", whole=profile.dates.midnights, reading=needed)
             return cls(column, readings[0])
         if not (profile.is_categories or labelled):
-            return cls(Column(name, role, "number", whole=profile.whole))
+            return cls(Column(name, role, "number", whole=profile.whole, binary=profile.binary))
         if role == "date":
             raise (profile.dates or DateScan()).refusal(name)
         profile.check_limit(name)
@@ -255,8 +260,7 @@ def _without_marks(cells: Cells) -> Cells:
     return replace(cells, values=cells.values.set(marked, None)) if marked.any() else cells
 
 
-def _is_whole(values: pl.Series) -> bool:
-    numbers = values.cast(pl.Float64, strict=False).to_numpy()
+def _is_whole(numbers: Floats) -> bool:
     return bool((numbers == np.rint(numbers)).all() and np.abs(numbers).max() < 2**53)
 
 
