@@ -16,7 +16,7 @@ from qbound.cli.spelling import with_flags
 from qbound.core.progress import listening
 from qbound.core.text import printable
 
-QUIET_SECONDS = 5.0  # between lines of progress in a log file
+QUIET_SECONDS = 60.0  # before and between lines of progress in a log file
 
 
 def note(text: str) -> None:
@@ -103,7 +103,7 @@ def _lines() -> Iterator[None]:
 
     def show(stage: str, done: int, total: int) -> None:
         nonlocal last
-        if time.monotonic() - last >= QUIET_SECONDS:
+        if 0 < done < total and time.monotonic() - last >= QUIET_SECONDS:
             last = time.monotonic()
             note(f"{stage}: {done:,} of {total:,}")
 
