@@ -10,7 +10,7 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import groupby
 
@@ -60,6 +60,13 @@ class Condition:
         low, high = max(self.low, other.low), min(self.high, other.high)
         among = self.labels & other.labels if self.column.kind == "category" else None
         return Condition(self.column, low, high, among, self.empty and other.empty)
+
+    def as_flag(self) -> "Condition":
+        """Of a column of 0 and 1, for reading: the one of those that meets it, if just one does."""
+        met = frozenset(str(value) for value in (0, 1) if self.low <= value < self.high)
+        if self.column.kind != "number" or len(met) != 1:
+            return self
+        return Condition(replace(self.column, kind="category"), among=met, empty=self.empty)
 
     @property
     def labels(self) -> frozenset[str]:
