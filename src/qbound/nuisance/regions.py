@@ -52,7 +52,8 @@ class Face:
             return f"{column.name}{''.join(terms)} {side} {edge_text(edge, 'number')}"
         if self.among is not None:
             among = frozenset(column.categories[i] for i in np.flatnonzero(self.among))
-        text = rule_text([Condition(column, self.low, self.high, among, self.empty)])
+        condition = Condition(column, self.low, self.high, among, self.empty)
+        text = rule_text([condition.as_flag() if column.binary else condition])
         return f"({text})" if text.endswith(" or empty") and not alone else text
 
 
