@@ -47,6 +47,8 @@ class Column:
     missing: tuple[str, ...] = field(default=(), compare=False)  # cell values that mean empty
     mark: str = field(default="", compare=False)  # the decimal mark that its text showed, if any
     binary: bool = field(default=False, compare=False)  # it holds numbers, and only 0 and 1
+    currency: str = field(default="", compare=False)  # the one that its text showed, if any
+    zoned: bool | None = field(default=None, compare=False)  # see `io.dates.is_zoned`
 
     @property
     def is_flag(self) -> bool:

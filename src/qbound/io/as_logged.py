@@ -8,9 +8,10 @@ from qbound.core.column import Column
 from qbound.core.log import CaseLog
 from qbound.io.carried import ColumnReader, _labels, _without_marks
 from qbound.io.cells import EITHER_MARK, decimal_marks, is_number
-from qbound.io.dates import ORDERS
+from qbound.io.dates import ORDERS, is_zoned
 from qbound.io.formats.table import Cells, Table
 from qbound.io.missing import Missing
+from qbound.io.numbers import currencies_in
 from qbound.io.times import HEAD_CELLS, DateScan, likely_readings
 from qbound.states.values import label_codes
 
@@ -26,6 +27,7 @@ def read_as(cells: Cells, column: Column, time_format: str | None = None) -> pl.
         labels = _labels(cells).alias(column.name)
         return _as_flags(labels) if column.is_flag else labels
     cells = replace(_without_marks(cells), mark=_mark_for(cells, column))
+    _check_units(cells.filled().head(HEAD_CELLS), column)
     exact = replace(column, role="feature", whole=False)
     return exact.decoded(
         ColumnReader(exact, _reading(cells.filled(), column, time_format)).floats(cells)
@@ -43,14 +45,42 @@ def without_missing(cells: Cells, column: Column) -> Cells:
     return replace(cells, values=pl.select(pl.when(~found).then(values)).to_series())
 
 
-def with_decimal_marks(log: CaseLog, table: Table) -> CaseLog:
-    """The log, whose columns of numbers remember the mark that the table's first batch shows."""
-    known = (c.name for c in log.columns if c.kind == "number" and c.role in ("state", "feature"))
+def with_spellings(log: CaseLog, table: Table) -> CaseLog:
+    """The log, whose numbers and dates remember how the table's first batch spells them."""
+    known = (c.name for c in log.columns if c.kind != "category" and c.role in ("state", "feature"))
     places = {name: table.names.index(name) for name in known}
     if not places or (batch := next(table.batches(sorted(places.values())), None)) is None:
         return log
-    marks = {name: _mark_of(batch[place].tidy()) for name, place in places.items()}
-    return replace(log, columns=tuple(replace(c, mark=marks.get(c.name, "")) for c in log.columns))
+    columns = (_spelled(c, batch[places[c.name]]) if c.name in places else c for c in log.columns)
+    return replace(log, columns=tuple(columns))
+
+
+def _spelled(column: Column, cells: Cells) -> Column:
+    cells = without_missing(cells.tidy(), column)
+    head = cells.values.drop_nulls().head(HEAD_CELLS)
+    if column.kind == "date":
+        return replace(column, zoned=is_zoned(head))
+    units = currencies_in(head).drop_nulls() if head.dtype == pl.String else ()
+    return replace(column, mark=_mark_of(cells), currency=next(iter(units), ""))
+
+
+def _check_units(cells: Cells, column: Column) -> None:
+    """Refuse amounts in another currency than the log's, and times that are on another clock."""
+    values = cells.values
+    if column.currency and values.dtype == pl.String:
+        cells.check(
+            (currencies_in(values) != column.currency).fill_null(False),
+            "is '{}'",
+            f"The policy's log had that column in {column.currency}. Convert it to that currency.",
+        )
+    if column.zoned is not None and is_zoned(values) == (not column.zoned):
+        cells.refuse(
+            values.is_not_null(),
+            f"is '{{}}', {'without' if column.zoned else 'with'} a time zone",
+            "The policy's log had zones, so its rules are in UTC. Add the zone, or Z for UTC."
+            if column.zoned
+            else "The policy's log had none. Give the times on the log's clock, without a zone.",
+        )
 
 
 def _mark_of(cells: Cells) -> str:

@@ -101,6 +101,19 @@ def moments_of(values: pl.Series, readings: Sequence[str]) -> dict[str, Moments]
     return {reading: _read(distinct, clocks, reading).take(which) for reading in readings}
 
 
+def is_zoned(values: pl.Series) -> bool | None:
+    """True for times in a zone other than UTC, and False for text that gives times with no zone.
+
+    A typed time without one may have come from any zone, by way of UTC.
+    """
+    if isinstance(kind := values.dtype, pl.Datetime) and kind.time_zone:
+        return (values.dt.to_string("%z") != "+0000").any() or None
+    if kind != pl.String or not values.str.contains(":", literal=True).any():
+        return None
+    offsets = _clocks(values.drop_nulls())["offset"].drop_nulls()
+    return ((offsets != 0).any() or None) if len(offsets) else False
+
+
 def by_format(text: pl.Series, time_format: str) -> Moments:
     """The texts that fit a strftime format. Digits get back the zeros that a number loses."""
     fields = re.findall("%[-_.:]?.|.", time_format)
@@ -124,6 +137,10 @@ def by_format(text: pl.Series, time_format: str) -> Moments:
         ) from error
     micro = _typed(parsed.set((parsed.dt.year() < 1000).fill_null(False), None)).micro
     nano = text.str.extract(r"\.\d{6}(\d{1,3})") if "f" in given else text.clear(len(text))
+    if "Z" in given:  # Polars passes over a zone's name
+        names = text.str.to_lowercase().str.extract(rf"(?:^|[\s\d])({'|'.join(_ZONES)})(?:\s|$)")
+        hours = names.replace_strict(_ZONES, default=None, return_dtype=pl.Float64).to_numpy()
+        micro = micro - (0 if "z" in given else 3600e6 * hours)
     return Moments(micro % DAY if bare else micro, _nanoseconds(nano), np.full(len(text), bare))
 
 
@@ -138,7 +155,7 @@ def _typed(values: pl.Series) -> Moments:
 
 
 def _clocks(text: pl.Series) -> pl.DataFrame:
-    """The `date` of each text, and its time of day as `micro` and `nano`."""
+    """The `date` of each text, its time of day as `micro` and `nano`, and its zone's `offset`."""
     lower = text.str.to_lowercase()
     for pattern, respelled in _RESPELLINGS.items():
         lower = lower.str.replace(pattern, respelled)
@@ -155,7 +172,13 @@ def _clocks(text: pl.Series) -> pl.DataFrame:
     micro = 60e6 * (60 * hour + number("minute") - zone) + 1e6 * number("second")
     micro += fraction.str.slice(0, 6).cast(pl.Float64).fill_null(0)
     sound = (number("hour") <= last_hour.otherwise(999)) & (pl.lit(lower) != "")
-    return parts.select("date", micro=pl.when(sound).then(micro), nano=fraction.str.slice(6, 3))
+    named = pl.col("zone").is_not_null() | pl.col("sign").is_not_null()
+    return parts.select(
+        "date",
+        micro=pl.when(sound).then(micro),
+        nano=fraction.str.slice(6, 3),
+        offset=pl.when(named).then(60e6 * zone),
+    )
 
 
 def _nanoseconds(digits: pl.Series) -> Ints:

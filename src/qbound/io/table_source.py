@@ -14,7 +14,7 @@ from qbound.core.errors import InputError
 from qbound.core.log import CaseLog
 from qbound.core.roles import Roles
 from qbound.io.actions import costs_in, even_edges
-from qbound.io.as_logged import with_decimal_marks
+from qbound.io.as_logged import with_spellings
 from qbound.io.bins import Cut, state_column
 from qbound.io.carried import ColumnReader
 from qbound.io.cells import UnsettledMarkError, as_flags, as_numbers
@@ -130,7 +130,7 @@ class TableSource:
         costs_in(rows.actions, self.declared.costs)
         for event in self._names("event"):
             check_events(rows, event, self.declared.follow_up)
-        return replace(with_decimal_marks(rows, self.tables[0].table), warnings=warnings)
+        return replace(with_spellings(rows, self.tables[0].table), warnings=warnings)
 
     def _bin(self, given: Edges, executor: Executor | None) -> CaseLog:
         measured = frozenset([*given, *self.quantiles])
