@@ -118,6 +118,45 @@ def test_a_moment_counts_in_utc(logged, moment):
     assert advised(policy, pd.DataFrame({"x": [moment(6), moment(7)]})) == ["low", "high"]
 
 
+def test_another_currency_than_the_logs_is_refused(logged, file):
+    policy = logged(cut_at(2000), "$1,200.50", "USD 4,000.00")
+    assert in_every_form(policy, ["$900", "2500 USD", "2500"]) == ["low", "high", "high"]
+    with pytest.raises(qbound.InputError, match=r"row 3: 'x' is '¥2500'. .* in \$\. Convert"):
+        advised(policy, file("id,x\n1,\n2,¥2500\n"))
+
+
+def test_times_with_a_zone_and_without_do_not_stand_for_each_other(logged):
+    rules = cut_at("2024-01-01 07:00:00")
+    zoned, bare = (logged(rules, f"2024-01-01 05:00:00{zone}") for zone in ("+09:00", ""))
+    assert in_every_form(zoned, ["2024-01-01 15:00 JST", "2024-01-01 08:00Z"]) == ["low", "high"]
+    assert in_every_form(bare, ["2024-01-01 06:00Z", "2024-01-01 08:00"]) == ["low", "high"]
+    with pytest.raises(qbound.InputError, match="without a time zone"):
+        zoned("2024-01-01 15:00")
+    for cell in ("2024-01-01 07:30+01:00", dt.datetime(2024, 1, 1, 7, 30, tzinfo=BERLIN)):
+        with pytest.raises(qbound.InputError, match="with a time zone"):
+            bare(cell)
+
+
+def test_a_zones_name_counts_under_a_time_format(logged):
+    keywords = {"time_format": "%d|%m|%Y %H:%M %Z"}
+    policy = logged(cut_at("2024-01-01 07:00:00"), "01|01|2024 05:00 UTC", **keywords)
+    assert in_every_form(policy, ["01|01|2024 07:30 CET", "01|01|2024 07:30 GMT"]) == [
+        "low",
+        "high",
+    ]
+    with pytest.raises(qbound.InputError, match="Asia/Tokyo"):
+        policy("01|01|2024 07:30 Asia/Tokyo")
+
+
+def test_a_row_of_totals_gets_no_advice(logged, file):
+    policy, many = logged(cut_at(5), "1", "9"), "".join(f"{k},{k}\n" for k in range(1, 31))
+    for rows in ("Ada,4\nBo,7\nTotal,11\n", "Ada,4\nBo,7\nGrand total,\n", f"{many},465\n"):
+        with pytest.raises(qbound.InputError, match="looks like a total"):
+            advised(policy, file(f"name,x\n{rows}"))
+    for rows in ("Ada,4\nBo,7\nTotal,8\n", "Ada,4\nBo,7\nCy,11\n"):
+        assert advised(policy, file(f"name,x\n{rows}")) == ["low", "high", "high"]
+
+
 def test_times_of_day_and_durations_are_hours(logged):
     policy = logged(cut_at(15), "08:30", "17:30")
     for cells in (

@@ -14,6 +14,7 @@ from qbound.io.as_logged import read_as, without_missing
 from qbound.io.carried import ColumnReader, Profile
 from qbound.io.cells import as_labels
 from qbound.io.formats.table import Cells, Origin
+from qbound.io.guards.batches import totals
 from qbound.io.keyed import same_column
 from qbound.io.tables import SmallTable
 from qbound.states.bins import binned, range_labels
@@ -22,6 +23,7 @@ from qbound.states.rules import Rules
 from qbound.states.step import STEP_NAMES
 from qbound.states.values import as_written
 
+FEWEST_SUMMED = 2  # rows above a total
 _LACKING = "Add it, or name the state with --state (state= in Python)."
 _STEP = "Add it: after a fit with a horizon, it counts the steps of a case's episode from 0."
 
@@ -65,6 +67,26 @@ class Cases:
             _read(self.column(name), encoder, name, known.get(name)).alias(name)
             for name in encoder.names
         ]
+
+    def check_no_total(self, read: pl.DataFrame) -> None:
+        """Refuse a row of totals. `read` has the columns that the policy reads, as it does.
+
+        Nothing lifts this refusal, so a word such as Total counts only in a last row whose cells
+        are all empty, or hold a sum.
+        """
+        if read.height <= FEWEST_SUMMED or not read.width:
+            return
+        batch = self.table.batch
+        words = [batch[i] for i in batch.columns]
+        found = []
+        if all(cell is None for cell in read.row(-1)):
+            found += totals((), words, words[0], np.zeros(read.height))
+        for values in read.select(pl.selectors.float()):
+            numbers = values.to_numpy()
+            is_sum = numbers[-1] and np.isclose(numbers[-1], np.nansum(numbers[:-1]), rtol=1e-3)
+            found += totals((), words if is_sum else (), self.column(values.name), numbers)
+        if found:
+            raise InputError(found[0].message)
 
     def whole(self) -> pl.DataFrame:
         """Every column, for a function that has met no log."""

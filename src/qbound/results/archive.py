@@ -241,6 +241,7 @@ def _unpack_coverage(contents: Contents, own: Pairs) -> Coverage | None:
 
 
 def _extent(fields: dict[str, Any]) -> Extent:
-    column = dict(fields["column"])
+    known = {each.name for each in dataclasses.fields(Column)}
+    column = {name: value for name, value in fields["column"].items() if name in known}
     column |= {name: tuple(items) for name, items in column.items() if isinstance(items, list)}
     return Extent(Column(**column), fields["low"], fields["high"], fields["empty"])

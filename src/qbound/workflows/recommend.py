@@ -90,6 +90,7 @@ class Advice:
         policy, cases = _opened(source, states, names, encoding)
         _check_room(cases.table, explore is not None)
         read = _columns_read(policy, cases, exploring=bool(explore))
+        cases.check_no_total(read)
         return cls(policy, cases, cases.table.frame().hstack(advise(policy, read, seed, explore)))
 
     def outside(self) -> str | None:
