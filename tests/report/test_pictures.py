@@ -195,19 +195,12 @@ def test_everything_displays_and_plots_with_labels_as_text(make):
     assert any("$x^{$" in text for text in texts)
 
 
-def test_a_survival_curve_steps_down_at_its_times():
+def test_a_survival_curve_joins_its_points_up_to_the_span():
     points = s.Survival("a", 25.0, 0.8), s.Survival("a", 50.0, 0.5), s.Survival("a", 120.0, 0.1)
     censoring = s.Censoring((), "died", 100.0, curves=points)
     curves = view_of(sample_of_rules(censoring=censoring)).survival
     corners = [tuple(map(float, each.split(","))) for each in curves.path(curves.lines[0]).split()]
-    assert list(dict.fromkeys(corners)) == [
-        (0, 0),
-        (25, 0),
-        (25, 20),
-        (50, 20),
-        (50, 50),
-        (100, 50),
-    ]
+    assert list(dict.fromkeys(corners)) == [(0, 0), (25, 20), (50, 50), (100, 50)]
 
 
 def test_a_result_that_was_pickled_shows_itself_in_a_new_process():

@@ -98,22 +98,31 @@ def confounding_curve(result: Result, lost: float | None) -> Curve | None:
 
 
 def budget_curves(result: Result) -> list[Curve]:
-    """For each budget, the gain against its size."""
+    """For each budget, the gain against its size, over what the verdict compares with."""
     budgets: dict[str, list[Budget]] = {}
     for budget in result.trade_offs.budgets:
         budgets.setdefault(budget.name, []).append(budget)
     shares = {limit.name for limit in result.trade_offs.limits if limit.kind == "max_share"}
-    curves = (_budget(name, sizes, name in shares) for name, sizes in budgets.items())
+    rival, lead = "current practice", 0.0  # the learner measures a budget's gain from practice
+    if result.question.baseline and result.baseline_value and result.logged_value:
+        lead = result.logged_value.estimate - result.baseline_value.estimate
+        rival, lead = result.question.baseline, -lead if result.reading.minimize else lead
+    elif result.reading.randomized:
+        rival = "the trial's assignment"
+    title = f"The gain that a budget buys, over {rival}"
+    curves = (_budget(title, name, sizes, lead, name in shares) for name, sizes in budgets.items())
     return [curve for curve in curves if curve][:MOST_BUDGETS]
 
 
-def _budget(name: str, budgets: list[Budget], is_share: bool) -> Curve | None:
+def _budget(
+    title: str, name: str, budgets: list[Budget], lead: float, is_share: bool
+) -> Curve | None:
     scale = 100 if is_share else 1
-    points = _thinned((scale * budget.size, _exact(budget.gain)) for budget in budgets)
+    points = _thinned((scale * budget.size, _exact(budget.gain + lead)) for budget in budgets)
     if len(points) < 2 or points[0][0] == points[-1][0]:
         return None
     return Curve(
-        "The gain that a budget buys",
+        title,
         f"share of decisions that are '{label(name)}'" if is_share else f"limit on {label(name)}",
         points,
         [Tick(x, text + "%" * is_share) for x, text in Scale(points[0][0], points[-1][0]).ticks()],

@@ -122,8 +122,8 @@ def _draw_balance(axes: Axes, balance: Balance) -> None:
 
 def _draw_survival(axes: Axes, curves: SurvivalCurves) -> None:
     for line in curves.lines:
-        times, chances = zip(*line.steps, strict=True)
-        axes.step(times, chances, where="post", color=line.colour, dashes=line.dashes)
+        times, chances = zip(*line.points, strict=True)
+        axes.plot(times, chances, color=line.colour, dashes=line.dashes)
     axes.legend(axes.lines, [line.name for line in curves.lines], frameon=False)
     _write_ticks(axes.yaxis, curves.y)
     axes.set(xlim=(0, curves.x.high), ylim=(0, 1.02), title=curves.title, xlabel=curves.across)

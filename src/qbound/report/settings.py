@@ -32,7 +32,7 @@ def rows_of(settings: Settings) -> dict[str, str]:
     flat = dict(_flat(settings))
     if isinstance(start := flat.get("start"), list):
         flat["start"] = {_text(state): weight for state, weight in start}
-    return {name: shorten(_text(value), LONGEST) for name, value in flat.items()}
+    return {name: shorten(_text(value) or '""', LONGEST) for name, value in flat.items()}
 
 
 def command_of(settings: Settings) -> list[str]:

@@ -21,10 +21,10 @@ STROKES = (
 
 
 class Line(NamedTuple):
-    """One action's steps: each time, with the chance of no event from then on."""
+    """One action's curve: the times at which it was estimated, with the chance of no event yet."""
 
     name: str
-    steps: list[tuple[float, float]]
+    points: list[tuple[float, float]]
     colour: str
     dashes: tuple[int, ...]
 
@@ -58,11 +58,7 @@ class SurvivalCurves:
 
     def path(self, line: Line) -> str:
         """Its corners, as SVG's points in a box of 100 × 100."""
-        places = [(self.x.at(time), 100 - self.y.at(chance)) for time, chance in line.steps]
-        before = [places[0][1], *(y for _, y in places)]
-        return " ".join(
-            f"{x:g},{top:.2f} {x:g},{y:.2f}" for (x, y), top in zip(places, before, strict=False)
-        )
+        return " ".join(f"{self.x.at(x):g},{100 - self.y.at(y):.2f}" for x, y in line.points)
 
 
 def _drawn(steps: list[tuple[float, float]], end: float) -> list[tuple[float, float]]:

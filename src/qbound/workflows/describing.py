@@ -47,12 +47,10 @@ def reading(arguments: Arguments, trial: Trial) -> sections.Reading:
     """How the log was read."""
     log, roles, given = trial.log, trial.roles, arguments.log.source.settings
     one_step = arguments.gamma == 0 or arguments.horizon == 1
-    flags = one_step and not roles.costs and set(np.abs(log.reward_range)) == {0, 1}
-    sign = -1 if roles.minimize else 1
     return sections.Reading(
         reward=given.get("reward"),
         action=given.get("action"),
-        is_share=flags and all(np.isin(sign * each.reward, (0, 1)).all() for each in log.chunks()),
+        is_share=one_step and not roles.costs and _rewards_are_flags(trial),
         minimize=roles.minimize,
         randomized=roles.randomized,
         costs=roles.costs,
@@ -63,6 +61,17 @@ def reading(arguments: Arguments, trial: Trial) -> sections.Reading:
             for each in log.raw_columns
         ),
     )
+
+
+def _rewards_are_flags(trial: Trial) -> bool:
+    """Whether each reward that was recorded is 0 or 1, and no time until an event."""
+    log, sign = trial.log, -1 if trial.roles.minimize else 1
+    if trial.completion:
+        log, sign = trial.completion.log, 1
+    if log.column("event") or set(np.abs(trial.log.reward_range)) != {0, 1}:
+        return False
+    rewards = (sign * each.reward for each in log.chunks())
+    return all((np.isin(each, (0, 1)) | np.isnan(each)).all() for each in rewards)
 
 
 def facts(trial: Trial, table: Tabular, stages: tuple[float, ...] = ()) -> sections.Facts:

@@ -53,7 +53,7 @@ class Basis:
         """What to know before acting on the figures."""
         result = self.result
         notes = (
-            *gap_notes(result.support.gaps),
+            *gap_notes(result.reading, result.support.gaps),
             self._unsupported(),
             *reward_notes(result.reading, result.censoring),
             "The intervals hold however often the test is run again as the log grows."

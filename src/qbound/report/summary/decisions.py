@@ -11,12 +11,16 @@ import polars as pl
 from qbound.core.interval import Interval
 from qbound.core.labels import UNKNOWN
 from qbound.core.text import listing, plural
+from qbound.policies.policy import Policy
 from qbound.report.summary.finding import Finding
+from qbound.report.summary.notes import action_name
 from qbound.results.practice import Practice
 from qbound.results.result import Result
 from qbound.results.wording import TextTable, interval_of, joined, label, level_of, percent
+from qbound.states.conditions import parse_rule, rule_text
 from qbound.states.encoder import NO_STATE
 from qbound.states.proposals import Proposals
+from qbound.states.rules import Rules
 
 RULE_WIDTH = 400
 OTHERWISE = "any other case"  # than those of a user's rules, which need not cover all
@@ -87,7 +91,7 @@ class Decisions:
             action = int(policy.likeliest[code])
             rules.append(
                 RuleRow(
-                    OTHERWISE if code == UNKNOWN else label(own.states.text[code], RULE_WIDTH),
+                    OTHERWISE if code == UNKNOWN else shown_rule(policy, own.states.text[code]),
                     None if action == UNKNOWN else label(own.actions.text[action]),
                     surest[code],
                     rows[state] / rows.sum(),
@@ -126,13 +130,16 @@ class Decisions:
             return ""
         moves = practice.usage().filter((pl.col("after") - pl.col("before")).abs() > 1e-9)
         if not self.beside_practice:
-            given = practice.usage().filter(pl.col("after") > 0).sort("after", descending=True)
-            uses = [f"'{label(action)}' to {percent(share)}" for action, _, share in given.rows()]
+            given = practice.usage().filter(pl.col("after") > 0)
+            given = given.sort("after", descending=True, maintain_order=True)
+            uses = [
+                f"{self._named(action)} to {percent(share)}" for action, _, share in given.rows()
+            ]
             return f"The policy gives {listing(uses)} of the {cases}."
         total, changed = practice.visits.sum(), practice.changed_rows
         if not changed:
             return ""
-        uses = [f"'{label(a)}' from {percent(x)} to {percent(y)}" for a, x, y in moves.rows()]
+        uses = [f"{self._named(a)} from {percent(x)} to {percent(y)}" for a, x, y in moves.rows()]
         return joined(
             f"The policy would change the action in {percent(changed / total)} of the {cases}: "
             f"{changed:,.0f} of the log's {total:,.0f}.",
@@ -183,7 +190,7 @@ class Decisions:
         over = self.result.over_constant
         if over is None:
             return ""
-        action = f"'{label(self.result.constant_action)}'"
+        action = self._named(self.result.constant_action)
         best = f"On the rows that it learned from, the best single action was {action}."
         if over.lower == over.upper == 0:
             return f"{best} The policy comes to the same as taking it in every case."
@@ -279,6 +286,9 @@ class Decisions:
         header = [*self.state_names, "action", "tested rows", "share of the uncertainty"]
         return TextTable(header, rows, labels=len(self.state_names) + 1)
 
+    def _named(self, action: Any) -> str:
+        return f"'{action_name(self.result.reading, action)}'"
+
     def _part(self, state: int) -> Interval | None:
         gains = self.result.by_state and self.result.by_state.gains
         if not (gains and self.has_parts):
@@ -302,8 +312,18 @@ class Decisions:
     def _state(self, row: dict[str, Any]) -> list[str]:
         labels = list(row.values())[: len(self.state_names)]
         if self.by_rule:
-            return [OTHERWISE if text == NO_STATE else label(text, RULE_WIDTH) for text in labels]
+            policy = self.result.policy
+            return [OTHERWISE if text == NO_STATE else shown_rule(policy, text) for text in labels]
         return [label(value) for value in labels]
+
+
+def shown_rule(policy: Policy, text: str) -> str:
+    """One of a policy's rules, with `x = 1` for a cut of a column that held only 0 and 1."""
+    extents = policy.coverage.extents if policy.coverage else ()
+    flags = {each.column.name for each in extents if each.column.binary}
+    if flags and isinstance(policy.encoder, Rules) and (rule := parse_rule(text)):
+        text = rule_text([each.as_flag() if each.column.name in flags else each for each in rule])
+    return label(text, RULE_WIDTH)
 
 
 def with_chance(action: str, probability: float) -> str:

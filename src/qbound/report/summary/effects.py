@@ -1,7 +1,6 @@
 """What each action does, in plain words. The terminal and the report share them."""
 
 import math
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,7 +30,6 @@ MOST = 0.95  # of the cases; a plot says so where fewer are covered
 NEARLY_ALL = 0.995  # of the cases; a larger share goes without saying
 IMBALANCE = 0.1  # the usual bound on a standardised difference that does not matter
 ALL = "all cases"
-BARE = re.compile(r"(?i)yes|no|y|n|true|false|[-<>= .\d]+|.* to < .*")  # says nothing by itself
 
 
 class Effect(NamedTuple):
@@ -111,13 +109,8 @@ class EffectsSummary:
         return self.named(self.result.reference)
 
     def named(self, action: Any) -> str:
-        """An action's label and, where that is only a number or a yes, its column."""
-        text, column = label(action), self.result.reading.action
-        if not (column and BARE.fullmatch(text)):
-            return text
-        return (
-            f"{label(column)} {text}" if "<" in text or ">" in text else f"{label(column)} = {text}"
-        )
+        """An action, for a sentence."""
+        return notes.action_name(self.result.reading, action)
 
     def question(self) -> str:
         """What was asked."""
@@ -195,7 +188,7 @@ class EffectsSummary:
         if sizes.is_empty():
             return ""
         (name, before, _), (worst, _, after) = (
-            sizes.sort(side, descending=True).row(0) for side in ("before", "after")
+            sizes.row(int(sizes[side].to_numpy().argmax())) for side in ("before", "after")
         )
         return joined(
             "Between the cases that got each action, the largest standardised difference is",
@@ -221,7 +214,7 @@ class EffectsSummary:
         """What to know before acting."""
         result, logged = self.result, self.result.support.logged_propensities
         return [
-            *notes.gap_notes(result.support.gaps),
+            *notes.gap_notes(result.reading, result.support.gaps),
             *notes.reward_notes(result.reading, result.censoring),
             notes.assignment(result.reading, logged),
         ]
@@ -257,11 +250,13 @@ class EffectsSummary:
                 said.append(f"The effect of {_series(differing)} differs by {by}.")
             else:
                 alike.append(by)
-        return joined(*said, f"No difference is found by {listing(alike)}." * bool(alike))
+        return joined(
+            *said, f"No difference is found by {_series(alike, last='or')}." * bool(alike)
+        )
 
 
-def _series(items: list[str], most: int = 5) -> str:
-    """The first few, with "and" before the last."""
+def _series(items: list[str], most: int = 5, last: str = "and") -> str:
+    """The first few, with a word before the `last`."""
     if not 1 < len(items) <= most:
         return listing(items, most=most)
-    return f"{', '.join(items[:-1])} and {items[-1]}"
+    return f"{', '.join(items[:-1])} {last} {items[-1]}"

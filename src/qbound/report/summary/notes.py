@@ -1,6 +1,8 @@
 """What any analysis of a log says of that log: its warnings, its gaps, and how it was read."""
 
+import re
 from collections.abc import Sequence
+from typing import Any
 
 from qbound.core.errors import Caveat
 from qbound.core.text import listing, plural
@@ -10,6 +12,7 @@ from qbound.results.wording import TextTable, joined, label, percent
 GAPS_SHOWN = 6
 WHERE_WIDTH = 200
 NAMES_SHOWN = 24  # of each kind, in a sentence
+BARE = re.compile(r"(?i)yes|no|y|n|true|false|[-<>= .\d]+|.* to < .*")  # says nothing by itself
 USES = {
     "feature": "rules and test",
     "state": "policy and test",
@@ -18,6 +21,7 @@ USES = {
     "propensity": "the logged chance of the action",
     "outcome": "another outcome",
 }
+ADJUSTED = dict.fromkeys(("feature", "state", "adjust", "date"), "adjustment")  # with no policy
 
 
 def heading(warning: Caveat) -> str:
@@ -25,11 +29,19 @@ def heading(warning: Caveat) -> str:
     return f"Warning ({warning.code}{', accepted' * warning.accepted})"
 
 
-def gap_notes(gaps: Sequence[Gap]) -> list[str]:
+def action_name(reading: Reading, action: Any) -> str:
+    """An action's label and, where that is only a number or a yes, its column."""
+    text, column = label(action), reading.action
+    if not (column and BARE.fullmatch(text)):
+        return text
+    return f"{label(column)} {text}" if "<" in text or ">" in text else f"{label(column)} = {text}"
+
+
+def gap_notes(reading: Reading, gaps: Sequence[Gap]) -> list[str]:
     """Where practice never takes an action, the widest gap first."""
     widest = sorted(gaps, key=lambda gap: -gap.share)[:GAPS_SHOWN]
     said = [
-        f"{label(gap.action)} is never used where {label(gap.where, WHERE_WIDTH)}, "
+        f"{action_name(reading, gap.action)} is never used where {label(gap.where, WHERE_WIDTH)}, "
         f"{percent(gap.share)} of cases, so the log says nothing of it there."
         for gap in widest
     ]
@@ -55,7 +67,9 @@ def assignment(reading: Reading, logged: float, known: str = "among the columns"
 
 def reward_notes(reading: Reading, censoring: Censoring | None) -> list[str]:
     """What was done to the reward's column, and to the rows."""
-    said = [_censored(censoring), *_never_seen(censoring.gaps)] if censoring else []
+    said = (
+        [_censored(reading, censoring), *_never_seen(reading, censoring.gaps)] if censoring else []
+    )
     if reading.costs:
         costs = [f"{cost:,.6g} for {label(action)}" for action, cost in reading.costs.items()]
         done = "added to" if reading.minimize else "taken off"
@@ -102,17 +116,18 @@ def kinds_of_columns(reading: Reading, question: Question) -> str:
 
 def column_table(reading: Reading, question: Question) -> TextTable:
     """Each column, with its kind and its use."""
+    uses = USES | (ADJUSTED if question.command == "effects" else {})
     rows = [
-        [label(column.name), _kind(column), USES.get(column.role, label(column.role))]
+        [label(column.name), _kind(column), uses.get(column.role, label(column.role))]
         for column in _users_columns(reading, question)
     ]
     return TextTable(["column", "read as", "used for"], rows, labels=3)
 
 
-def _never_seen(gaps: Sequence[Gap]) -> list[str]:
+def _never_seen(reading: Reading, gaps: Sequence[Gap]) -> list[str]:
     actions: dict[tuple[float, str], list[str]] = {}
     for gap in gaps:
-        actions.setdefault((gap.share, gap.where), []).append(label(gap.action))
+        actions.setdefault((gap.share, gap.where), []).append(action_name(reading, gap.action))
     return [
         f"No outcome of {listing(actions[share, where], most=8)} is seen in full"
         + f" where {label(where, WHERE_WIDTH)}, {percent(share)} of cases" * bool(where)
@@ -121,21 +136,27 @@ def _never_seen(gaps: Sequence[Gap]) -> list[str]:
     ]
 
 
-def _censored(censoring: Censoring) -> str:
+def _censored(reading: Reading, censoring: Censoring) -> str:
     counts = listing(
-        [f"{n:,} of {rows:,} for {label(action)}" for action, rows, n in censoring.counts], most=8
+        [f"{n:,} of {rows:,} for {action_name(reading, a)}" for a, rows, n in censoring.counts],
+        most=8,
     )
-    assumed = "Like rows are weighted up for them, which assumes that {} says nothing of {}, "
+    assumed = "Similar rows stand in for them, which assumes that {} says nothing of {}, "
     assumed += "beyond what the action and the columns do."
     if not censoring.event:
         missing = f"Some rows have no recorded reward: {counts}."
-        return joined(missing, assumed.format("its absence", "a reward"))
+        return joined(missing, assumed.format("being unrecorded", "a reward"))
     why = "as was asked"
     if not censoring.follow_up_given:
         why = "the longest for which enough cases of every action were followed"
+    span = (
+        f"Time is counted up to {censoring.follow_up:,.6g}, {why}." if censoring.follow_up else ""
+    )
+    if not any(each.censored for each in censoring.counts):
+        return joined(span, "No case left before then.")
     return joined(
-        f"Time is counted up to {censoring.follow_up:,.6g}, {why}." if censoring.follow_up else "",
-        f"Some rows were censored, with no '{label(censoring.event)}' when last seen: {counts}.",
+        span,
+        f"Some cases left before then, with no '{label(censoring.event)}' (censored): {counts}.",
         assumed.format("leaving", "the time still to come"),
     )
 

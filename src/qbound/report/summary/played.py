@@ -2,7 +2,7 @@
 
 from qbound.core.text import plural
 from qbound.policies.policy import Policy
-from qbound.report.summary.decisions import KEEP, RULE_WIDTH, with_chance
+from qbound.report.summary.decisions import KEEP, shown_rule, with_chance
 from qbound.results.result import Result
 from qbound.results.wording import TextTable, label, percent
 from qbound.states.proposals import Proposals
@@ -12,7 +12,7 @@ from qbound.states.rules import Rules
 def bare_rules(policy: Policy) -> TextTable:
     """A policy's rules, and nothing else."""
     rows = [
-        [KEEP if action is None else with_chance(label(action), chance), label(rule, RULE_WIDTH)]
+        [KEEP if action is None else with_chance(label(action), chance), shown_rule(policy, rule)]
         for rule, action, chance in policy.rules().iter_rows()
     ]
     return TextTable(["policy", "where"], rows, labels=1, remark=True)

@@ -32,6 +32,7 @@ class Units:
         subject, per = label(reading.reward) if named else "reward", " per case"
         if censoring and censoring.event:
             subject = f"{subject} before '{label(censoring.event)}'"
+            subject += f" (counted up to {censoring.follow_up:,.6g})" if censoring.follow_up else ""
         if reading.costs:
             subject = f"{subject} {'plus' if reading.minimize else 'net of'} costs"
         if reading.is_share:
