@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from qbound.core.column import Column
-from qbound.core.errors import InputError
+from qbound.core.errors import Caveat, InputError
 from qbound.core.text import shorten
 from qbound.io.as_logged import read_as, without_missing
 from qbound.io.carried import ColumnReader, Profile
@@ -78,7 +78,7 @@ class Cases:
             return
         batch = self.table.batch
         words = [batch[i] for i in batch.columns]
-        found = []
+        found: list[Caveat] = []
         if all(cell is None for cell in read.row(-1)):
             found += totals((), words, words[0], np.zeros(read.height))
         for values in read.select(pl.selectors.float()):
