@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -67,3 +68,12 @@ def test_once_accepted_it_no_longer_withholds():
         mailed(0, 0.3), features="visited", randomized=True, accept="leaky-feature"
     )
     assert qbound.fit(log).verdict == "improves"
+
+
+def test_a_sum_is_found_where_some_rewards_are_missing():
+    rng = np.random.default_rng(0)
+    before, change, action = rng.normal(70, 9, 600), rng.normal(size=600), rng.integers(2, size=600)
+    after = np.where(rng.random(600) < 0.1, np.nan, before + change + 0.3 * action)
+    columns = {"before": before, "after": after, "action": action, "reward": after - before}
+    log = qbound.read_log(pl.DataFrame(columns), features="before,after", missing=[""])
+    assert "leaky-feature" in [each.code for each in qbound.effects(log).warnings]

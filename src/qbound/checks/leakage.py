@@ -51,11 +51,14 @@ def leaks(evidence: Evidence) -> list[Leak]:
     if len(rows) < FEWEST_ROWS or len(rows.actions) < 2 or not (known := _known(log, rows)):
         return []
     found = list(_imbalances(evidence, known))
-    rewarded = np.flatnonzero(~np.isnan(rows.cases.reward))
+    rewards, completion = rows.cases.reward, evidence.trial.completion
+    if completion and completion.follow_up is None:  # completing them blurs an exact relation
+        rewards = Excerpt.of(completion.log, rows.place).cases.reward
+    rewarded = np.flatnonzero(~np.isnan(rewards))
     some = rewarded[:: 1 + len(rewarded) // ROWS]
     raw = {each.name for each in log.columns if each.role in ("feature", "adjust")}
     known = [each._replace(values=each.values[some]) for each in known if each.name in raw]
-    action, reward = rows.cases.action[some], rows.cases.reward[some]
+    action, reward = rows.cases.action[some], rewards[some]
     if len(some) < FEWEST_ROWS:
         return found
     if not evidence.by_lot:
