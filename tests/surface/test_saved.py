@@ -38,6 +38,8 @@ def named(folders):
 def test_opens_whole(folder, tmp_path):
     result = qbound.load(folder)
     expected = json.loads((folder / "expected.json").read_text("utf-8"))
+    if isinstance(result, qbound.Estimate):  # a dot product, whose last bit is the processor's
+        expected["json"]["value"] = pytest.approx(expected["json"]["value"], rel=3e-16, abs=0)
     assert within(expected["json"], result.to_dict())
     assert_frame_equal(result.table(), pl.DataFrame(expected["table"]), check_dtypes=False)
     result.save(tmp_path)
