@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from qbound.core.arrays import Floats, Ints, Mask, ratio
+from qbound.core.compiled import kernel
 from qbound.nuisance.regions import Face, Region, opened
 from qbound.scores.chance import beyond_chance
 
@@ -41,7 +42,6 @@ class BoxSearch:
                 self._codes[filled, j] = 1 + cuts.searchsorted(values[filled], "right")
             self._cuts.append(cuts)
         self._width = int(self._codes.max(initial=CELLS + 1)) + 1  # cell 0 is for empty values
-        self._offsets = self._width * np.arange(x.shape[1])
         self._ranges = _ranges(empty=not self._codes[:, categories == 0].all())
 
     def is_number(self, column: int) -> bool:
@@ -50,7 +50,7 @@ class BoxSearch:
 
     def telling_columns(self, acted: Mask, rows: Ints) -> list[int]:
         """Those that by themselves mark a part where the action is rarer, the plainest first."""
-        scores = self._best_cells(acted, rows, rows)[0]
+        scores = self._best_cells(acted, rows, _tally(acted, rows))[0]
         bar = beyond_chance(max(len(scores), 1), sides=1) ** 2 / 2
         return [j for j in np.argsort(-scores, kind="stable").tolist() if scores[j] > bar]
 
@@ -80,17 +80,15 @@ class BoxSearch:
     ) -> bool:
         """Add the best further condition, if it helps, and then revise each given the others. The
         first is on the last of the `starts`."""
-        inside = self._inside(cells, rows)
-        scores, best = self._best_cells(acted, inside, rows)
-        scores[[*cells, *starts[:-1]]] = -np.inf
-        column = int(scores.argmax()) if cells else starts[-1]
-        before = _deficit(*(np.array([acted[each].sum(), len(each)]) for each in (inside, rows)))
-        if scores[column] <= before + math.log(len(scores)):
+        inside, whole, count = self._inside(cells, rows), _tally(acted, rows), len(self._cuts)
+        free = [j for j in range(count) if j not in (*cells, *starts)] if cells else starts[-1:]
+        scores, best = self._best_cells(acted, inside, whole, free)
+        if scores.max(initial=0) <= _deficit(_tally(acted, inside), whole) + math.log(count):
             return False
-        cells[column] = best[column]
+        cells[column := free[scores.argmax()]] = best[scores.argmax()]
         for j in [*cells][:-1] + [column] * (len(cells) > 1):
             others = {other: own for other, own in cells.items() if other != j}
-            cells[j] = self._best_cells(acted, self._inside(others, rows), rows)[1][j]
+            cells[j] = self._best_cells(acted, self._inside(others, rows), whole, [j])[1][0]
         return len(self._inside(cells, rows)) > 0
 
     def _inside(self, cells: dict[int, Mask], rows: Ints) -> Ints:
@@ -98,20 +96,17 @@ class BoxSearch:
             rows = rows[own[self._codes[rows, j]]]
         return rows
 
-    def _best_cells(self, acted: Mask, inside: Ints, rows: Ints) -> tuple[Floats, Mask]:
+    def _best_cells(
+        self, acted: Mask, inside: Ints, whole: Floats, columns: Sequence[int] | None = None
+    ) -> tuple[Floats, Mask]:
         """For each column, the cells of those `inside` with the greatest deficit, and that deficit.
 
         A number's are a range. Categories are taken in the order of their rates.
         """
-        width, whole = self._width, np.array([np.count_nonzero(acted[rows]), len(rows)])
-        cells = self._codes[inside] + self._offsets
-        sums = [
-            np.bincount(each.ravel(), None, self._offsets.size * width)
-            for each in (cells[acted[inside]], cells)
-        ]
-        counts = np.reshape(sums, (2, -1, width)).astype(np.float64)
+        own = np.arange(len(self._cuts)) if columns is None else np.array(columns, np.int64)
+        counts = _tallies(self._codes, acted, inside, own, self._width)
         scores, best = np.zeros(counts.shape[1]), np.zeros(counts.shape[1:], np.bool_)
-        numbers, kinds = self._categories == 0, np.flatnonzero(self._categories)
+        numbers, kinds = self._categories[own] == 0, np.flatnonzero(self._categories[own])
         deficits = _deficit(counts[:, numbers, : CELLS + 2] @ self._ranges.T, whole)
         scores[numbers], best[numbers, : CELLS + 2] = (
             deficits.max(axis=1),
@@ -135,6 +130,21 @@ class BoxSearch:
         edges = np.concatenate([[-np.inf], cuts, [np.inf]])
         low, high = (edges[own[0]], edges[own[-1] + 1]) if len(own) else (np.inf, -np.inf)
         return Face(column, low, high, empty=bool(cells[0]))
+
+
+def _tally(acted: Mask, rows: Ints) -> Floats:
+    return np.array([np.count_nonzero(acted[rows]), len(rows)], np.float64)
+
+
+@kernel
+def _tallies(codes: Ints, acted: Mask, rows: Ints, columns: Ints, width: int) -> Floats:
+    """2 × columns × cells: those rows that acted, and then all of them."""
+    counts = np.zeros((2, len(columns), width))
+    for row in rows:
+        for place, column in enumerate(columns):
+            counts[0, place, codes[row, column]] += acted[row]
+            counts[1, place, codes[row, column]] += 1
+    return counts
 
 
 def _edges(values: Floats) -> Floats:

@@ -7,6 +7,7 @@ from qbound.core.arrays import Floats, ratio, row_dot
 from qbound.learners.rules.advantages import Advantage, Training
 from qbound.learners.rules.tree import Cells, Growth, Node, grow
 
+DOUBT = 0.0
 TREES = 12
 LEAVES = 12
 FEWEST_ROWS = 30
@@ -47,7 +48,11 @@ def smoothed(training: Training, cells: Cells, advantage: Advantage) -> Floats:
 
     target, unit = over_practice(advantage.scores), advantage.scores.std() or 1.0
     rivals = [modelled / unit, over_practice(left_out) / unit, preference]
-    trust = nnls(np.transpose([weighted(each) for each in rivals]), weighted(target / unit))[0]
+    given, wanted = np.transpose([weighted(each) for each in rivals]), weighted(target / unit)
+    trust = nnls(given, wanted)[0]
+    by_case = (given @ trust * wanted).reshape(target.shape).sum(axis=1)
+    if by_case.any():
+        trust *= max(1 - DOUBT * (by_case @ by_case) / by_case.sum() ** 2, 0)
     blend = (
         min(trust[0], 1) * modelled
         + min(trust[1], 1) * over_practice(forest)
