@@ -1,6 +1,5 @@
-"""`python -m studies.limits [LOGS] [FORM ...]`: what `fit` proves under a budget."""
+"""What `fit` proves under a budget."""
 
-import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -48,18 +47,3 @@ def fitted(
     )
     share = problem.gain(policy) / problem.best_gain(table, budget)
     return Found(improves, share, improves and problem.value(policy, table) > budget)
-
-
-def main(logs: int, forms: list[str]) -> None:
-    """Print a Markdown table."""
-    print('| Budget | Form | "improves" | Share of the gain | With the limit broken |')
-    print("| --- " * 5 + "|")
-    for form in forms:
-        for name, budget in BUDGETS.items():
-            found = Found(*np.mean([fitted(*budget, seed, form) for seed in range(logs)], axis=0))
-            figures = f"{found.improves:.0%} | {found.share:.2f} | {found.falsely:.0%}"
-            print(f"| {name} | {form} | {figures} |", flush=True)
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 100, sys.argv[2:] or list(FORMS))

@@ -5,9 +5,9 @@ from functools import cache, partial
 
 import numpy as np
 
-from studies import log_hazards, log_problems
+from studies import limits, log_hazards, log_problems
 from studies.scores import effects, judges
-from studies.scores.problems import censored, gaps, hazards, public, raw, sizes, states
+from studies.scores.problems import censored, gaps, hazards, public, raw, shapes, sizes, states
 from studies.scores.problems.sound import SOUND_LOGS
 from studies.scores.problems.world import RawWorld
 from studies.scores.study import Problem, Study
@@ -73,6 +73,7 @@ CENSORED = {
     "missing": ("Missing rewards, with an effect", censored.Unreported(0.4)),
     "missing-null": ("Missing rewards, no effect", censored.Unreported(0)),
 }
+SAVINGS = {"An ongoing process": None, "A horizon of 3": 3, "A horizon of 10": 10}
 TRIALS = {"100": (100, 0.5), "200": (200, 0.5), "200-null": (200, 0)}
 
 
@@ -177,6 +178,16 @@ _STUDIES = [
     raw_study("raw", RAW, 30, 1),
     raw_study("barred", BARRED, 30, 2),
     raw_study("gaps", GAPS, 30, 1),
+    raw_study("shapes", {slug(k): (k, world) for k, world in shapes.WORLDS.items()}, 7, 0),
+    Study(
+        "savings",
+        [
+            Problem(slug(title), title, partial(judges.investing, horizon))
+            for title, horizon in SAVINGS.items()
+        ],
+        30,
+        1,
+    ),
     raw_study("small", SMALL, 50, 2),
     raw_study("sites", SITES, 30, 1),
     Study("censored-effects", censored_problems(censored.effect), 100, 1),
@@ -230,6 +241,25 @@ _STUDIES = [
         2,
         lambda held, logs, runs: held / logs < 0.915,
         pooled=False,
+    ),
+    Study(
+        "more-states",
+        [
+            Problem(slug(title).strip("-"), title, partial(judges.case, cache(make)))
+            for title, make in log_problems.CASES.items()
+        ],
+        40,
+        0,
+    ),
+    Study(
+        "budgets",
+        [
+            Problem(slug(f"{name} {form}"), f"{name}: {form}", partial(judges.budget, *each, form))
+            for form in ("table", "rules")
+            for name, each in limits.BUDGETS.items()
+        ],
+        10,
+        0,
     ),
     Study("quality", state_problems(judges.quality, without="placebo"), 10, 1),
     Study(

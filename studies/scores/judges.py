@@ -11,13 +11,17 @@ import numpy as np
 import polars as pl
 
 import qbound
+from studies import limits
+from studies.limit_problems import Problem
 from studies.log_hazards import Hazard
+from studies.log_problems import Case
+from studies.raw_problems import savings, savings_gain
 from studies.scores import allowances
 from studies.scores.baselines import baseline_policies
 from studies.scores.problems import public, sizes
 from studies.scores.problems.states import World
 from studies.scores.problems.world import RawWorld, Rule
-from studies.scores.study import Record
+from studies.scores.study import INTERVALS, Record
 
 ROUNDING = 1e-9
 
@@ -82,6 +86,14 @@ def raw(world: RawWorld, seed: int, scale: float = 1) -> Record:
     return score_values(result, value, usual, world.best - usual) | count_rules(result) | timing
 
 
+def investing(horizon: int | None, seed: int) -> Record:
+    """A given policy, whose gain has a closed form."""
+    log = qbound.read_log(savings(seed), features=["stock", "mood"])
+    result = qbound.evaluate(qbound.always("invest"), log, gamma=0.8, horizon=horizon)
+    gain = savings_gain(0.8, horizon or 1_000)
+    return {"held gain": holds(result.improvement, gain)} | allowances.judged(result, gain)
+
+
 def fit_states(
     world: World, rows: pl.DataFrame, seed: int, **options
 ) -> tuple[qbound.Result, Record]:
@@ -107,6 +119,19 @@ def states(make: Callable[[], World], rows: int, seed: int) -> Record:
     result, timing = fit_states(world, world.log(rows, seed), seed)
     value = world.value(chances_of(world, result))
     return score_values(result, value, world.practice_value, world.room) | timing
+
+
+def case(make: Callable[[], Case], seed: int) -> Record:
+    """Coverage alone, against values that are solved exactly."""
+    result = make().result(seed)
+    constant = {"held constant": make().constant_covered(result)} if result.over_constant else {}
+    return dict(zip(INTERVALS, make().covered(result), strict=True)) | constant
+
+
+def budget(problem: Problem, kind: str, limit: float, form: str, seed: int) -> Record:
+    """The share is of the gain that the limit allows. "Improves" is false if that is broken."""
+    found = limits.fitted(problem, kind, limit, seed, form)
+    return {"share": found.share, "improves": found.improves, "false improves": found.falsely}
 
 
 def quality(make: Callable[[], World], rows: int, seed: int) -> Record:

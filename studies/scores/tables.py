@@ -25,6 +25,7 @@ COLUMNS = {
     "held value": ("Coverage: value", ".0%"),
     "held logged": ("Coverage: logged value", ".0%"),
     "held gain": ("Coverage: gain", ".0%"),
+    "held constant": ("Coverage: `over_constant`", ".0%"),
     "held groups": ("Coverage: groups", ".1%"),
     "width ratio": ("Width, over a plain AIPW's", ".2f"),
     "false difference": ("False difference", ".1%"),

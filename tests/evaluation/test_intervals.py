@@ -112,7 +112,7 @@ def test_auto_proves_nothing_where_held_out_counts_would_give_outcomes_away():
 
 
 def test_intervals_hold_and_say_something():
-    """Over all the kinds of log together. `python -m studies.log_coverage` measures each."""
+    """Over all the kinds of log together. The study `more-states` measures each."""
     held, widths = {}, []
     for name, make in CASES.items():
         case = make()

@@ -1,4 +1,4 @@
-"""`python -m studies.log_coverage [LOGS]`: how often plug-in intervals and checks are right."""
+"""`python -m studies.power [LOGS]`: how often a detectable gain, or a memory, is found."""
 
 import sys
 from collections.abc import Callable, Iterable
@@ -7,7 +7,7 @@ import numpy as np
 
 import qbound
 from studies.log_hazards import everywhere, table
-from studies.log_problems import CASES, with_memory
+from studies.log_problems import with_memory
 
 Noise = Callable[[np.random.Generator, np.ndarray], np.ndarray]
 
@@ -42,18 +42,8 @@ def at_detectable_gain(name: str, logs: int) -> list[qbound.Result]:
 
 
 def main(logs: int) -> None:
-    """Print two Markdown tables, and how often a hidden memory is noticed."""
-    print("| Log | `value` | `logged_value` | `improvement` | `over_constant` | `not-markov` |")
-    print("| --- " * 6 + "|")
-    for name, make in CASES.items():
-        case = make()
-        results = [case.result(seed) for seed in range(logs)]
-        rates = [f"{rate:.0%}" for rate in np.mean([case.covered(r) for r in results], axis=0)]
-        constant = [case.constant_covered(r) for r in results if r.over_constant]
-        rates.append(f"{np.mean(constant):.0%}" if constant else "")
-        print(f"| {' | '.join([name, *rates, share(results, 'not-markov')])} |", flush=True)
-
-    print("\n| Log | A gain of `detectable_gain` is proven |\n| --- | --- |")
+    """Print a Markdown table, and how often a hidden memory is noticed."""
+    print("| Log | A gain of `detectable_gain` is proven |\n| --- | --- |")
     for name in NOISES:
         print(f"| {name} | {share(at_detectable_gain(name, logs), 'improves')} |", flush=True)
 
