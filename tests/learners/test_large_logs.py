@@ -44,6 +44,12 @@ def test_the_stream_finds_an_effect_by_category_that_the_sample_cannot():
     assert 0 < result.improvement.lower < true_gain(result) < result.improvement.upper
 
 
+def test_rules_under_a_limit_learn_from_the_stream_too():
+    result, best = fit(sales(60_000), max_share={1: 0.6}), 0.2
+    assert result.verdict == "improves"
+    assert true_gain(result) > 0.85 * best
+
+
 def test_chunks_and_an_executor_change_nothing(monkeypatch):
     frame = sales(40_000).filter(pl.col("product") < "P050")
     whole = fit(frame)

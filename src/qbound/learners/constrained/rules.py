@@ -270,6 +270,8 @@ def constrained_rules(
     for _ in range((ROUNDS - 1) * (trial.estimand.gamma > 0)):
         programme = Programme(planner, len(limits))
         planner = planner.near(tree_of(programme.rounded(programme.relaxed(room), room)))
+    of_reward, *of_loads = planner.advantages
+    planner = replace(planner, advantages=[learner.of_every_row(of_reward), *of_loads])
     decisions = float(planner.of_practice[0].occupancy.sum())
     search = Search(
         Programme(planner, len(limits)), limits, trial, lambda plan: space.policy(tree_of(plan))

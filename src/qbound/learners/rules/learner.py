@@ -77,10 +77,14 @@ class RuleLearner:
             tree, advantage = self._iterated(last)
             if not self.streams:
                 return tree, advantage
-        if self.streams:
-            advantage = from_every_row(training, self.cells, self.space.features, advantage)
-        tree = self.improved(advantage, advantage.occupancy)
+        tree = self.improved(self.of_every_row(advantage), advantage.occupancy)
         return tree, training.advantage(tree.chances(actions))
+
+    def of_every_row(self, advantage: Advantage) -> Advantage:
+        """With the scores of any training rows that the sample lacks."""
+        if not self.streams:
+            return advantage
+        return from_every_row(self.training, self.cells, self.space.features, advantage)
 
     def _iterated(self, last: Tree | None) -> tuple[Tree, Advantage]:
         """The round with the highest floor on its value."""
