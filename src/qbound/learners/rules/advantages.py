@@ -30,6 +30,7 @@ from qbound.nuisance.rows import Rows
 from qbound.nuisance.value_space import Dynamics, ValueSpace
 from qbound.splits.schedule import Stage
 
+ROUNDS = 20
 OPTIMISM = 1.5  # standard errors
 USUAL_OCCUPANCY = 2  # times the mean
 SHORT_EPISODE = 5  # rows on average; in such episodes Y takes in the later rows' surprises
@@ -91,7 +92,7 @@ class Training:
         nuisances, models = trial.nuisances, trial.nuisances.models
         rows = nuisances.rows[learns := stage.learns(nuisances.rows.group)]
         rows = rows.holding(dates := standing_dates(rows, models.covariates, trial.estimand))
-        effort = Effort(rounds=0 if stage.draft else 20)
+        effort = Effort(rounds=0 if stage.draft else ROUNDS)
         rewards, reward = nuisances.rewards(rows, folds := Folds.of(rows, 2), effort)
         chance, unsupported = nuisances.practice.some(learns).as_logged(rows)
         near_gap = models.behaviour.near_gaps(rows.x, nuisances.fold[learns])

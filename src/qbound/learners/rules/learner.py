@@ -16,7 +16,7 @@ import numpy as np
 from qbound.core.arrays import Floats, Mask, ratio, row_dot, taken
 from qbound.core.progress import tracked
 from qbound.learners.rules.advantages import Advantage, Training
-from qbound.learners.rules.pruning import ABSTAIN, PESSIMISM, SELECTION, Pruning, Tree
+from qbound.learners.rules.pruning import ABSTAIN, DRAFT_SELECTION, PESSIMISM, SELECTION, Pruning, Tree
 from qbound.learners.rules.smoothing import smoothed
 from qbound.learners.rules.space import RuleSpace
 from qbound.learners.rules.streaming import from_every_row
@@ -24,6 +24,7 @@ from qbound.learners.rules.tree import Cells, Growth, Node, grow
 from qbound.nuisance.threads import single_threaded
 from qbound.states.rules import Rules
 
+FORECAST=0
 ROUNDS = 3
 CAUTION = 0.6  # standard errors of the whole gain, which the policy gives up gain to shrink
 RULE_COST = 0.01  # of the gain; a rule that adds less is not worth reading
@@ -48,6 +49,7 @@ class RuleLearner:
     training: Training
     outstanding: Outstanding
     streams: bool  # the stage has training rows that the sample lacks, and scores those too
+    draft: bool  # a later stage can still add what this one is unsure of
 
     @cached_property
     def cells(self) -> Cells:
@@ -95,7 +97,12 @@ class RuleLearner:
             advantage = self.training.advantage(tree.chances(actions), CAUTION)
             occupancy = (2 * advantage.occupancy + occupancy) / 3  # a policy may yet return
             found.append((tree, advantage))
-        return max(found, key=lambda each: each[1].floor)
+        def floor(each):
+            tree, a = each
+            error = math.sqrt(taken(self.variances(a, a.occupancy), tree.options()).sum())
+            return min(a.floor, a.value - FORECAST * error)
+
+        return max(found, key=floor)
 
     def optimism(self, tree: Tree, advantage: Advantage, other: Advantage) -> float:
         """By how much a tree that was chosen on these rows may seem to beat another policy."""
@@ -135,14 +142,16 @@ class RuleLearner:
         net = np.where(self.allowed, self.gains(smooth, advantage), -np.inf)
         error = math.sqrt(self.outstanding.variance + taken(variance, net.argmax(axis=1)).sum())
         price = CAUTION * (variance - variance.min(axis=1, keepdims=True)) / (2 * error or 1)
-        net = weight * net.clip(-1e3 * scale) - np.minimum(price, scale * weight)
+        price = np.minimum(price, scale * weight)
+        net = weight * net.clip(-1e3 * scale) - price
         scores = self.gains(advantage.scores, advantage._replace(loss=0 * advantage.loss))
         pruning = Pruning(
-            gain=weight * self.gains((smooth + advantage.scores) / 2, advantage),
+            gain=weight * self.gains((smooth + advantage.scores) / 2, advantage) - price,
             squares=weight**2 * (scores**2 + own) / 2,
             taken=np.equal.outer(self.training.rows.action, np.arange(net.shape[1])),
             may_abstain=self.allowed[:, ABSTAIN],
             bans=self.space.bans,
+            selection=DRAFT_SELECTION if self.draft else SELECTION,
             rule_cost=RULE_COST * net.max(axis=1).clip(0).sum(),
         )
         root = self._grown(net, weight * advantage.loss, barred)

@@ -20,6 +20,7 @@ from qbound.learners.rules.tree import Node
 ABSTAIN = -1  # the last option, after the actions
 PESSIMISM = 0.4  # standard errors of a leaf's sum
 SELECTION = 0.4  # likewise of a split's smaller side, for having been picked among many
+DRAFT_SELECTION = 0.8  # the same at an early stage, whose mistakes are costly to test away
 FEWEST_TAKEN = 5  # rows of a leaf that took its action
 
 
@@ -63,6 +64,7 @@ class Pruning:
     taken: Mask
     may_abstain: Mask  # for each case
     bans: Bans
+    selection: float
     rule_cost: float
 
     def pruned(self, root: Node, most: int) -> Tree:
@@ -78,7 +80,7 @@ class Pruning:
             smaller = min(len(child.rows) for child in node.children)
             for left, right in product(lefts, rights):
                 squares, changed = left.squares + right.squares, left.changed + right.changed
-                optimism = SELECTION * math.sqrt(smaller * squares / max(changed, 1))
+                optimism = self.selection * math.sqrt(smaller * squares / max(changed, 1))
                 actions, score = (
                     left.tree.actions + right.tree.actions,
                     left.score + right.score - optimism,

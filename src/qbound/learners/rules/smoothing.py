@@ -7,7 +7,6 @@ from qbound.core.arrays import Floats, ratio, row_dot
 from qbound.learners.rules.advantages import Advantage, Training
 from qbound.learners.rules.tree import Cells, Growth, Node, grow
 
-DOUBT = 0.0
 TREES = 12
 LEAVES = 12
 FEWEST_ROWS = 30
@@ -48,11 +47,7 @@ def smoothed(training: Training, cells: Cells, advantage: Advantage) -> Floats:
 
     target, unit = over_practice(advantage.scores), advantage.scores.std() or 1.0
     rivals = [modelled / unit, over_practice(left_out) / unit, preference]
-    given, wanted = np.transpose([weighted(each) for each in rivals]), weighted(target / unit)
-    trust = nnls(given, wanted)[0]
-    by_case = (given @ trust * wanted).reshape(target.shape).sum(axis=1)
-    if by_case.any():
-        trust *= max(1 - DOUBT * (by_case @ by_case) / by_case.sum() ** 2, 0)
+    trust = _trust(np.transpose([weighted(each) for each in rivals]), weighted(target / unit), len(weight))
     blend = (
         min(trust[0], 1) * modelled
         + min(trust[1], 1) * over_practice(forest)
@@ -60,6 +55,13 @@ def smoothed(training: Training, cells: Cells, advantage: Advantage) -> Floats:
     )
     smooth = over_practice(blend + level(target - blend))
     return smooth + row_dot(chance, advantage.modelled)[:, None]
+
+
+def _trust(rivals: Floats, target: Floats, cases: int) -> Floats:
+    """Slopes of at least 0, shrunk by 1 − 1/t² for the t of their fit (James and Stein, 1961)."""
+    slopes: Floats = nnls(rivals, target)[0]
+    products = (rivals @ slopes * target).reshape(cases, -1).sum(axis=1)
+    return slopes * max(1 - products @ products / (products.sum() ** 2 or 1), 0)
 
 
 def _forest(cells: Cells, target: Floats, weight: Floats) -> tuple[Floats, Floats]:

@@ -64,7 +64,7 @@ def _learner(space: RuleSpace, stage: Stage, tested: Floats, variance: float) ->
     rows = trial.census.tested_rows * stage.tested / trial.split.size / len(training.rows)
     outstanding = Outstanding(tested[training.learns], rows or training.scale, variance)
     streams = training.scale > 1 and stage.tested == trial.split.size and not stage.draft
-    return RuleLearner(space, training, outstanding, streams)
+    return RuleLearner(space, training, outstanding, streams, stage.draft)
 
 
 def _chosen(stage: Stage, learner: RuleLearner, standing: Learned | None) -> Learned:
@@ -78,10 +78,8 @@ def _chosen(stage: Stage, learner: RuleLearner, standing: Learned | None) -> Lea
         return found._replace(changed=True)
     if standing:
         kept = Learned(stage, learner, old, training.advantage(old.chances(actions)), False)
-        seen = standing.stage.learned_share / stage.learned_share  # of these rows, by the old tree
-        optimism = (1 - seen) * learner.optimism(new, after, kept.advantage)
         price = 0.0 if _alike(new, rival) else WIDTH_PRICE * (_error(found) - _error(kept))
-        return found if after.value - kept.advantage.value - optimism > price else kept
+        return found if after.value - kept.advantage.value > price else kept
     return found if found.changed else found._replace(tree=old)
 
 
