@@ -116,7 +116,9 @@ class Counts:
     @cached_property
     def unrecorded(self) -> Floats:
         """For each pair, the `model`'s chance of going on where none of its rows says where to."""
-        lost = self.weighed((self.successor == CENSORED) * self._lasting)
+        if not (censored := self.successor == CENSORED).any():
+            return np.zeros(len(self.pairs))
+        lost = self.weighed(censored * self._lasting)
         return ratio(lost * (self.recorded == 0), self.weighed())
 
     def onward(self, values: Floats, unknown: float) -> Floats:
@@ -178,6 +180,10 @@ class Counts:
         """
         size = len(self.pairs)
         lost, known = self.successor == CENSORED, self.successor >= 0
+        if not lost.any():
+            chance = self.mass / self.weighed()[self.pair]
+            columns = self.successor, chance, self.reward, self.reward_variance
+            return Outcomes(offsets_of(self.pair, size), *columns), np.zeros(len(lost)), ~lost
         kept = ~lost | (self.recorded[self.pair] == 0)
         mass = self.mass * np.where(known, self.censoring_weight[self.pair], 1)
         lent = (mass - self.mass) / mass

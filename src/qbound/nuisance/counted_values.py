@@ -10,7 +10,9 @@ from qbound.core.arrays import Floats, Mask, ratio
 from qbound.core.counts import Counts
 from qbound.core.pairs import CENSORED, END, PairPolicy
 from qbound.planning.bellman import backup
-from qbound.planning.chain import Resolvent, closed_classes, policy_step, trapped
+from qbound.planning.chain import TOLERANCE, Resolvent, closed_classes, policy_step, trapped
+
+NEARLY_EXACT = 1e-10  # a tolerance for values that only steer a choice, or measure a bias
 
 
 def behaviour_policy(counts: Counts) -> PairPolicy:
@@ -43,7 +45,7 @@ class Chain:
     of 1, a next state that went unrecorded, and at γ = 1 a state from which no row leads to an end.
     """
 
-    def __init__(self, counts: Counts, taken: Floats) -> None:
+    def __init__(self, counts: Counts, taken: Floats, tolerance: float = TOLERANCE) -> None:
         step = policy_step(counts.model, taken)
         self.counts = counts
         self.endless: Mask = trapped(step) if counts.gamma == 1 else np.zeros(step.shape[0], bool)
@@ -51,7 +53,14 @@ class Chain:
             step = sp.csr_array(sp.diags_array(1.0 - self.endless) @ step)
         self.taken: Floats = taken * ~self.endless[counts.pairs.state]
         self.step: sp.csr_array = step  # P_π
-        self.resolvent = Resolvent(step, counts.gamma)
+        self.resolvent = Resolvent(step, counts.gamma, tolerance)
+
+    @classmethod
+    def under(cls, counts: Counts, choice: PairPolicy, tolerance: float = TOLERANCE) -> "Chain":
+        """That of a policy, with current practice where it abstains."""
+        decided = choice.decided[counts.pairs.state]
+        taken = np.where(decided, choice.probability * (counts.visits > 0), counts.behaviour)
+        return cls(counts, taken, tolerance)
 
     @cached_property
     def unlogged(self) -> Floats:
@@ -75,11 +84,13 @@ class Chain:
         rows = np.bincount(loop, self.counts.pairs.total(self.counts.evidence * (self.taken > 0)))
         return np.where(closed, rows[loop], np.inf)
 
-    def values(self, unknown: float, bonus: Floats | float = 0.0) -> Floats:
+    def values(
+        self, unknown: float, bonus: Floats | float = 0.0, guess: Floats | None = None
+    ) -> Floats:
         """V, with `bonus` added to each state's reward."""
         reward = self.counts.pairs.total(self.taken * self.counts.model.mean_reward)
         return self.resolvent.values(
-            reward + self.unsupported_mass * unknown + bonus * ~self.endless
+            reward + self.unsupported_mass * unknown + bonus * ~self.endless, guess
         )
 
     def occupancy(self, start: Floats) -> Floats:
@@ -111,10 +122,7 @@ class PlugInValue:
     @classmethod
     def of(cls, counts: Counts, choice: PairPolicy, start: Floats, unknown: float) -> "PlugInValue":
         """Evaluate `choice` from the distribution `start`."""
-        decided = choice.decided[counts.pairs.state]
-        chain = Chain(
-            counts, np.where(decided, choice.probability * (counts.visits > 0), counts.behaviour)
-        )
+        chain = Chain.under(counts, choice)
         return cls(choice, chain, start, chain.occupancy(start), unknown)
 
     def assuming(self, unknown: float) -> "PlugInValue":

@@ -7,15 +7,16 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lu_factor, lu_solve
 from scipy.sparse.csgraph import connected_components, dijkstra, reverse_cuthill_mckee
-from scipy.sparse.linalg import SuperLU, bicgstab, splu
+from scipy.sparse.linalg import SuperLU, splu
 
 from qbound.core.arrays import Floats, Ints, Mask, groups_of, offsets_of
 from qbound.core.mdp import SparseMDP
+from qbound.planning.krylov import Splitting
 
 DENSE_STATES = 400  # up to here a dense factorisation is the fastest
 DENSE_STATES_FOR_MANY = 2_000  # likewise, where many columns share it
 NARROW_BAND = 32  # a chain whose states can be lined up with no longer step hardly fills in
-KRYLOV_STEPS = 300
+NEARBY = 8  # steps, in which a chain that mixes fast reaches more states than a band could
 TOLERANCE = 1e-14
 UNDERFLOW = 1e-290  # below this a number has too few digits left to be compared
 REFINEMENTS = 12  # each gains at least ten digits on the largest error that is left
@@ -74,9 +75,9 @@ class Resolvent:
         self._tolerance = tolerance  # of the Krylov method's relative residual
         self._factors: SuperLU | None = None
 
-    def values(self, reward: Floats) -> Floats:
-        """V = (I − γP)⁻¹ r, for a vector or for each column of a matrix."""
-        return self._solve(reward, transposed=False)
+    def values(self, reward: Floats, guess: Floats | None = None) -> Floats:
+        """V = (I − γP)⁻¹ r, for a vector, of which there may be a `guess`, or for each column."""
+        return self._solve(reward, transposed=False, guess=guess)
 
     def exact_values(self, reward: Floats) -> Floats:
         """V for one reward, accurate in each state however large it is in others.
@@ -102,8 +103,8 @@ class Resolvent:
         return self._solve(start, transposed=True)
 
     @cached_property
-    def _system(self) -> sp.csr_array:
-        return sp.csr_array(sp.eye_array(self._size, format="csr") - self._gamma * self._step)
+    def _splitting(self) -> Splitting:
+        return Splitting.of(self._step, self._gamma)
 
     @cached_property
     def _dense_factors(self) -> tuple[Floats, np.typing.NDArray[np.int32]]:
@@ -121,16 +122,21 @@ class Resolvent:
             return True
         if step.nnz > 4 * self._size:  # not worth the search for a better order
             return False
+        ahead = origin[[len(origin) // 2]]
+        for _ in range(NEARBY):
+            ahead = np.flatnonzero(np.bincount(step[ahead].indices))
+            if len(ahead) > 2 * NARROW_BAND * NEARBY + 1:
+                return False
         place = np.argsort(reverse_cuthill_mckee(step))
         return bool(np.abs(place[origin] - place[target]).max() <= NARROW_BAND)
 
     def _factorise(self) -> None:
         if self._factors is None:
             panel = 1 if self._is_band else None  # a band has no dense blocks to work on together
-            system = self._system.tocsc()
+            system = sp.csc_array(sp.eye_array(self._size, format="csr") - self._gamma * self._step)
             self._factors = splu(system, diag_pivot_thresh=0, relax=panel, panel_size=panel)
 
-    def _solve(self, right: Floats, transposed: bool) -> Floats:
+    def _solve(self, right: Floats, transposed: bool, guess: Floats | None = None) -> Floats:
         columns = 1 if right.ndim == 1 else right.shape[1]
         if self._size <= (DENSE_STATES if columns < 64 else DENSE_STATES_FOR_MANY):
             return lu_solve(self._dense_factors, right, 0 if transposed else 1, check_finite=False)
@@ -139,25 +145,23 @@ class Resolvent:
         elif right.ndim == 2:
             return np.column_stack([self._solve(column, transposed) for column in right.T])
         if self._factors is None:
-            system = self._system.T if transposed else self._system
-            solution = _iterate(system, right, self._tolerance)
+            solution = self._iterate(right, transposed, guess)
             if solution is not None:
                 return solution
             self._factorise()
         factors: Any = self._factors  # SciPy's stubs lack the second argument
         return np.asarray(factors.solve(right, "T" if transposed else "N"))
 
-
-def _iterate(system: sp.csr_array | sp.csc_array, right: Floats, tolerance: float) -> Floats | None:
-    """BiCGSTAB's solution, if its true residual is negligible."""
-    scale = float(np.abs(right).max())
-    if scale == 0:
-        return np.zeros_like(right)
-    # BiCGSTAB breaks down when its first residual is sparse, as a start distribution often is.
-    guess = np.cos(np.arange(len(right), dtype=np.float64))
-    with np.errstate(all="ignore"):
-        solution, _ = bicgstab(system, right / scale, guess, rtol=tolerance, maxiter=KRYLOV_STEPS)
-        error = np.abs(system @ solution - right / scale).max()
-    size = np.abs(solution).max()
-    allowed = max(1e3 * tolerance * min(size, 1e3), 10 * TOLERANCE * size)  # or rounding's own
-    return solution * scale if error <= min(allowed, 1e-3) else None
+    def _iterate(self, right: Floats, transposed: bool, guess: Floats | None) -> Floats | None:
+        """The Krylov method's solution, if its true residual is negligible."""
+        scale, tolerance = float(np.abs(right).max()), self._tolerance
+        if scale == 0:
+            return np.zeros_like(right)
+        right, step = right / scale, self._step.T if transposed else self._step
+        guess = np.zeros(self._size) if guess is None else guess / scale
+        with np.errstate(all="ignore"):
+            solution = self._splitting.solve(right, guess, transposed, tolerance)
+            error = np.abs(solution - self._gamma * (step @ solution) - right).max()
+        size = np.abs(solution).max()
+        allowed = max(1e3 * tolerance * min(size, 1e3), 10 * TOLERANCE * size)  # or rounding's own
+        return solution * scale if error <= min(allowed, 1e-3) else None

@@ -13,7 +13,7 @@ from qbound.evaluation.estimand import Estimand
 from qbound.evaluation.plug_in.influence import Terms, influence_of_each
 from qbound.evaluation.plug_in.noise import Noise
 from qbound.evaluation.trial import Trial
-from qbound.nuisance.counted_values import PlugInValue, behaviour_policy
+from qbound.nuisance.counted_values import NEARLY_EXACT, Chain, PlugInValue, behaviour_policy
 from qbound.policies.policy import Policy
 from qbound.scores.allowances import RARE_OUTCOME
 from qbound.scores.interval import Range
@@ -200,10 +200,8 @@ class Comparison:
         if valuation not in self._noises:
             known = None
             if self.training.state_visits[self.counts.state_visits == 0].any():
-                trained = PlugInValue.of(
-                    self.training, valuation.choice, valuation.start, valuation.unknown
-                )
-                known = self.training, trained.values
+                trained = Chain.under(self.training, valuation.choice).values(valuation.unknown)
+                known = self.training, trained
             self._noises[valuation] = Noise(
                 self.counts, valuation.values, self.estimand.reward_range, known
             )
@@ -243,19 +241,18 @@ def biases(
     practice does, so it is flattered more, and an action with no effect would seem to improve.
     """
     counts, shifts = valuations[0].chain.counts, np.zeros(len(valuations))
+    keys = _keys(counts)
     for fold in folds:
-        faded = _faded(counts, fold)
+        faded = _faded(counts, fold, keys.searchsorted(_keys(fold)))
         start = estimand.start_weights(faded)
-        shifts += [
-            PlugInValue.of(faded, each.choice, start, each.unknown).estimate - each.estimate
-            for each in valuations
-        ]
+        for i, each in enumerate(valuations):
+            chain = Chain.under(faded, each.choice, NEARLY_EXACT)
+            shifts[i] += start @ chain.values(each.unknown, guess=each.values) - each.estimate
     return shifts * (1 - 1 / len(folds)) / FADE**2
 
 
-def _faded(counts: Counts, fold: Counts) -> Counts:
-    """The counts, with the fold's rows weighing less."""
-    at = _keys(counts).searchsorted(_keys(fold))
+def _faded(counts: Counts, fold: Counts, at: Ints) -> Counts:
+    """The counts, with the fold's rows weighing less. Its entries are `at` those of the counts."""
     rows, means = counts.rows.copy(), np.array([counts.reward, counts.discount])
     rows[at] -= FADE * fold.rows
     means[:, at] -= FADE * fold.rows * ([fold.reward, fold.discount] - means[:, at]) / rows[at]

@@ -21,7 +21,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import ndtri
 
-from qbound.core.arrays import Floats, Ints, centred, ratio, sum_by
+from qbound.core.arrays import Floats, Ints, centred, offsets_of, ratio, sum_by
 from qbound.core.counts import Counts
 from qbound.core.pairs import CENSORED, END
 from qbound.evaluation.plug_in.comparison import Comparison, Contrast
@@ -35,6 +35,7 @@ from qbound.scores.interval import CONFOUNDING, SIDES, End, ModelVariance, Score
 MOST_ROUNDS = 30
 MOST_ATOMS, FEWEST_STRATA = 20_000, 256  # beyond these, a pair's like outcomes are merged
 SETTLED = 1e-3  # the share of the bound's distance that one more round may still add
+ROUGH = 1e-7  # a solve's residual that is negligible beside that
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +88,11 @@ class Atoms:
         outcome = self.successor[middle], reward, self.discount[middle]
         return Atoms(self.counts, self.pair[first], *outcome, mass)
 
+    def some(self, kept: Ints) -> "Atoms":
+        """Those atoms, which are all of some pairs."""
+        columns = self.pair, self.successor, self.reward, self.discount, self.chance
+        return Atoms(self.counts, *(column[kept] for column in columns))
+
     def total(self, values: Floats) -> Floats:
         """For each pair, the sum over its atoms."""
         return sum_by(self.pair, values, len(self.counts.pairs))
@@ -110,8 +116,13 @@ class Atoms:
         return np.argsort(self.pair + rank, kind="stable")
 
     @cached_property
+    def rows(self) -> Floats:
+        """How many each atom stands for."""
+        return self.chance * self.counts.visits[self.pair]
+
+    @cached_property
     def _first(self) -> Ints:
-        return self.pair.searchsorted(self.pair)
+        return offsets_of(self.pair, len(self.counts.pairs))[self.pair]
 
     @cached_property
     def _earlier(self) -> Floats:
@@ -199,41 +210,21 @@ class Sensitivity:
     def _bound(
         self, value: PlugInValue, exposed: Floats, thin: Floats, side: int, strength: float
     ) -> _Bound:
-        """Rank the outcomes by the values so far, tilt the model and solve it, until it settles."""
+        """The value in the tilted model, and how each row moves it."""
         atoms, chain, pairs = self._atoms, value.chain, self.comparison.counts.pairs
         hidden, share = exposed * hidden_share(atoms.counts, strength), tail_share(strength)
-        weight, state = (chain.taken * hidden)[atoms.pair], pairs.state[atoms.pair]
-        moving = (weight > 0) & (atoms.successor >= 0)
-        plain = targets = atoms.targets(value.values, value.unknown)
-        values, resolvent, tilt = value.values, chain.resolvent, np.zeros(len(plain))
-        lasting = ratio(atoms.discount, np.array(atoms.counts.gamma), 1.0)
-        for done in range(MOST_ROUNDS):
-            tail, quantile = atoms.tail(-side * targets, share)
-            last, tilt = tilt, weight * (tail - atoms.chance)
-            if done and abs((tilt - last) @ targets) <= SETTLED * abs(tilt @ targets):
-                break
-            change = (tilt * lasting)[moving], (state[moving], atoms.successor[moving])
-            resolvent = Resolvent(
-                chain.step + sp.csr_array(change, chain.step.shape), atoms.counts.gamma
-            )
-            push = sum_by(state, tilt * plain, len(values)) + pairs.total(
-                chain.taken * hidden * thin
-            )
-            values = value.values + resolvent.values(push)
-            targets = atoms.targets(values, value.unknown)
+        places = np.flatnonzero(exposed[atoms.pair])
+        own = atoms.some(places)
+        values, quantile, resolvent = _tilted(value, own, hidden, thin, side, share)
+        targets = atoms.targets(values, value.unknown)
         # The tail's mean is that of q + min(Y − q, 0) / share, and no error in q moves it.
-        worst = -side * (quantile + np.minimum(-side * targets - quantile, 0) / share)
+        worst = -side * (quantile + np.minimum(-side * targets[places] - quantile, 0) / share)
+        way = targets[places] - worst
+        targets[places] -= hidden[own.pair] * way
         occupancy = resolvent.occupancy(value.start)
-        influence = self._influence(
-            value, occupancy, targets + hidden[atoms.pair] * (worst - targets)
-        )
+        influence = self._influence(value, occupancy, targets)
         # One more row of an action raises its e, which draws the bound in.
-        drawn_in = (
-            (1 - 1 / strength)
-            * exposed
-            * chain.taken
-            * atoms.total(atoms.chance * (targets - worst))
-        )
+        drawn_in = (1 - 1 / strength) * exposed * chain.taken * own.total(own.chance * way)
         of_state = ratio(occupancy, atoms.counts.state_visits)[pairs.state]
         influence += (of_state * centred(pairs.state, drawn_in, atoms.counts.visits))[atoms.pair]
         return _Bound(
@@ -241,9 +232,9 @@ class Sensitivity:
         )
 
     def _extreme(self, contrast: Contrast, side: int) -> Contrast:
-        return self._extremes.setdefault(
-            (contrast, side), contrast.extreme(side, self.trial.estimand)
-        )
+        if (contrast, side) not in self._extremes:
+            self._extremes[contrast, side] = contrast.extreme(side, self.trial.estimand)
+        return self._extremes[contrast, side]
 
     def _untilted(self, value: PlugInValue) -> _Bound:
         if value not in self._plain:
@@ -266,10 +257,14 @@ class Sensitivity:
         atoms, start, signs = self._atoms, self.comparison.policy.start, [1, -1][: len(bounds)]
         values = np.dot(signs, [each.values for each in bounds])
         influence = np.dot(signs, [each.influence for each in bounds])
-        variance = (atoms.chance * atoms.counts.visits[atoms.pair]) @ influence**2
-        if (rows := self.trial.estimand.start_rows(atoms.counts)) is not None:
+        variance = atoms.rows @ influence**2
+        if (rows := self._start_rows) is not None:
             variance += start @ (values - start @ values) ** 2 / rows.sum()
         return float(start @ values), float(variance)
+
+    @cached_property
+    def _start_rows(self) -> Floats | None:
+        return self.trial.estimand.start_rows(self.comparison.counts)
 
     @cached_property
     def _atoms(self) -> Atoms:
@@ -284,6 +279,34 @@ class Sensitivity:
             given = trial.log, trial.table, trial.split, trial.asked.gamma
             entries = count_in_bands(*given, counts, values, chosen, trial.executor)
         return Atoms.of(counts, entries, values).merged(values, comparison.policy.unknown)
+
+
+def _tilted(
+    value: PlugInValue, atoms: Atoms, hidden: Floats, thin: Floats, side: int, share: float
+) -> tuple[Floats, Floats, Resolvent]:
+    """Rank the outcomes by the values so far, tilt the model and solve it, until it settles.
+
+    Returns the values, the quantile at each of these atoms, and the tilted model's resolvent.
+    """
+    chain, counts, size = value.chain, atoms.counts, len(value.values)
+    weight, state = (chain.taken * hidden)[atoms.pair], counts.pairs.state[atoms.pair]
+    moving = np.flatnonzero((weight > 0) & (atoms.successor >= 0))
+    layout = atoms.successor[moving], offsets_of(state[moving], size)
+    lasting = ratio(atoms.discount, np.array(counts.gamma), 1.0)
+    allowance = counts.pairs.total(chain.taken * hidden * thin)
+    plain = targets = atoms.targets(value.values, value.unknown)
+    shift, resolvent, tilt = None, chain.resolvent, np.zeros(len(plain))
+    for done in range(MOST_ROUNDS):
+        tail, quantile = atoms.tail(-side * targets, share)
+        last, tilt = tilt, weight * (tail - atoms.chance)
+        if done and abs((tilt - last) @ targets) <= SETTLED * abs(tilt @ targets):
+            break
+        change = sp.csr_array(((tilt * lasting)[moving], *layout), chain.step.shape)
+        resolvent = Resolvent(chain.step + change, counts.gamma, ROUGH)
+        shift = resolvent.values(sum_by(state, tilt * plain, size) + allowance, shift)
+        targets = atoms.targets(value.values + shift, value.unknown)
+    assert shift is not None
+    return value.values + shift, quantile, resolvent
 
 
 def _exposed(contrast: Contrast, value: PlugInValue) -> Floats:
