@@ -1,6 +1,6 @@
 """One streaming pass that counts a log's training rows and its held-out rows."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial, reduce
@@ -22,6 +22,7 @@ from qbound.states.tabular import Tabular
 FOLDS = 8  # into which the held-out groups are dealt
 BANDS, BANDS_A_SPREAD = 24, 5  # of a pair's rewards, and how many span a standard deviation
 KERNEL_ROWS = 1 << 15  # fewer are counted by sorting, which is quicker than compiling
+FIRST_BITS = 16  # of the kernel's table, which stays in the cache until it has to grow
 
 _FIRST, _LOWEST, _HIGHEST, _ROWS, _GAPS, _SQUARES = range(6)  # the kernel's columns
 
@@ -182,7 +183,7 @@ def _one_fold(
     pair: Ints, reward: Floats, successor: Ints, width: int, uneven: Floats | None = None
 ) -> _RewardSums:
     bounds, fold = np.array([0, len(pair)]), np.zeros(1, np.int64)
-    return _merge([_tally((pair, reward, successor), bounds, fold, 0, width, uneven)])
+    return _tally((pair, reward, successor), bounds, fold, 0, width, uneven)
 
 
 def _tally(
@@ -193,19 +194,25 @@ def _tally(
     width: int,
     uneven: Floats | None,
 ) -> _RewardSums:
-    """The rewards by fold, pair and successor. Each run of rows between `bounds` has its fold."""
-    (pair, reward, successor), offset = rows, fold * pairs
+    """The rewards, sorted by key. Each run of rows between `bounds` has its fold."""
+    pair, reward, successor = rows
     if len(reward) < KERNEL_ROWS or uneven is not None:
-        key = (np.repeat(offset, np.diff(bounds)) + pair) * width + successor - CENSORED
+        key = (np.repeat(fold * pairs, np.diff(bounds)) + pair) * width + successor - CENSORED
         own = np.ones((len(key), 1)) if uneven is None else uneven
-        return _merge([_RewardSums(key, own[:, 0], reward, 0 * reward, reward, reward, own[:, 1:])])
-    order = np.argsort(fold.astype(np.int8), kind="stable")  # one fold's sums stay in the cache
-    runs = np.stack([bounds[:-1], bounds[1:], offset]).take(order, axis=1)
-    keys, sums, entries = _hashed_sums(pair, reward, successor, runs, width)
-    first, lowest, highest, size, gaps, squares = sums[entries].T
+        return _pooled(_RewardSums(key, own[:, 0], reward, 0 * reward, reward, reward, own[:, 1:]))
+    runs, space, found = np.stack([bounds[:-1], bounds[1:]]), (int(pair.max()) + 1) * width, []
+    for own in np.flatnonzero(np.bincount(fold)):  # one fold's sums stay in the cache
+        given, bits = (pair, reward, successor, runs.compress(fold == own, axis=1)), FIRST_BITS
+        while (hashed := _hashed_sums(*given, width, space, bits)) is None:
+            bits += 3
+        keys, sums = hashed
+        order = np.argsort(keys)
+        found.append((keys[order] + own * pairs * width, sums.take(order, axis=0)))
+    keys, sums = map(np.concatenate, zip(*found, strict=True))
+    first, lowest, highest, size, gaps, squares = sums.T.copy()
     squares = np.maximum(squares - gaps**2 / size, 0)
     more = np.empty((len(size), 0))
-    return _RewardSums(keys[entries], size, first + gaps / size, squares, lowest, highest, more)
+    return _RewardSums(keys, size, first + gaps / size, squares, lowest, highest, more)
 
 
 def _fold(group: Ints) -> Ints:
@@ -214,27 +221,28 @@ def _fold(group: Ints) -> Ints:
 
 @kernel
 def _hashed_sums(
-    pair: Ints, reward: Floats, successor: Ints, runs: Ints, width: int
-) -> tuple[Ints, Floats, Ints]:
-    """Sums in an open-addressed table. They are taken about each key's first reward, which keeps
-    a small variance exact beside a large mean."""
-    first, stop, offset = runs[0], runs[1], runs[2]
-    space = (offset.max() + pair.max() + 1) * width
-    direct = space <= 2 * len(pair)  # then every key has a slot to itself
-    bits = int(np.log2(min(space, 2 * len(pair)))) + 1
+    pair: Ints, reward: Floats, successor: Ints, runs: Ints, width: int, space: int, bits: int
+) -> tuple[Ints, Floats] | None:
+    """Keys below `space` and their sums, or None if an open-addressed table of so many bits fills.
+
+    The sums are taken about each key's first reward, which keeps a small variance exact beside a
+    large mean.
+    """
     slots = np.zeros(1 << bits, np.int32)  # an entry's number, from 1
-    keys = np.empty(len(pair) + 1, np.int64)
-    sums = np.empty((len(pair) + 1, 6))
-    used = 0
-    for run in range(len(offset)):
-        for row in range(first[run], stop[run]):
-            key = (offset[run] + pair[row]) * width + successor[row] - CENSORED
+    direct = space <= len(slots)  # then every key has a slot to itself
+    most, used = space if direct else len(slots) // 2, 0
+    keys, sums = np.empty(most + 1, np.int64), np.empty((most + 1, 6))
+    for run in range(runs.shape[1]):
+        for row in range(np.uint64(runs[0, run]), np.uint64(runs[1, run])):
+            key = pair[row] * width + successor[row] - CENSORED
             slot = key if direct else (key * 0x1E3779B97F4A7C15 >> (64 - bits)) & (len(slots) - 1)
             entry = np.uint32(slots[np.uint64(slot)])
             while not direct and entry and keys[entry] != key:
                 slot = (slot + 1) & (len(slots) - 1)
                 entry = np.uint32(slots[slot])
             if not entry:
+                if used == most:
+                    return None
                 used += 1
                 entry, slots[slot], keys[used] = np.uint32(used), used, key
                 for column in range(6):
@@ -245,14 +253,19 @@ def _hashed_sums(
             sums[entry, _ROWS] += 1
             sums[entry, _GAPS] += gap
             sums[entry, _SQUARES] += gap * gap
-    # Direct slots are in the order of their keys, which spares the merge most of its sorting.
-    return keys, sums, slots[slots > 0] if direct else np.arange(1, used + 1, dtype=np.int32)
+    return keys[1 : used + 1], sums[1 : used + 1]
 
 
-def _merge(tallies: Iterable[_RewardSums]) -> _RewardSums:
-    """One tally, sorted by key."""
-    columns = map(np.concatenate, zip(*tallies, strict=True))
-    key, rows, mean, squares, lowest, highest, more = columns
+def _merge(tallies: Sequence[_RewardSums]) -> _RewardSums:
+    """One sorted tally from several."""
+    if len(tallies) == 1:
+        return tallies[0]
+    return _pooled(_RewardSums(*map(np.concatenate, zip(*tallies, strict=True))))
+
+
+def _pooled(tally: _RewardSums) -> _RewardSums:
+    """With each key once, and in order."""
+    key, rows, mean, squares, lowest, highest, more = tally
     keys, first, entry = np.unique(key, return_index=True, return_inverse=True)
     total = sum_by(entry, rows, len(keys))
     pooled = mean[first] + sum_by(entry, rows * (mean - mean[first][entry]), len(keys)) / total

@@ -59,7 +59,7 @@ class Origin:
 
     def file_of(self, rows: Ints) -> Ints:
         """The number of each row's file among `files`."""
-        return rows >> FILE_BITS if self.files else np.zeros_like(rows)
+        return rows >> FILE_BITS if self.files else np.zeros(len(rows), np.int8)
 
 
 @dataclass(frozen=True, eq=False)

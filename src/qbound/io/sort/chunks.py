@@ -114,9 +114,10 @@ class _Gathered:
         successor, stops, codes = arrays["successor"], arrays["stops"], self.codes.get()
         if (episode := arrays.get("episode")) is None:
             episode = hashed(pl.Series(self.first_episode + np.arange(len(stops))))
+        pair = arrays["pair"].astype(np.intp)
         return Cases(
-            label=codes["label"].take(arrays["pair"]),
-            action=codes["action"].take(arrays["pair"]),
+            label=codes["label"].take(pair, mode="clip"),
+            action=codes["action"].take(pair, mode="clip"),
             reward=arrays["reward"],
             successor=successor if self.successors is None else self.successors[successor],
             bounds=np.append(0, stops),

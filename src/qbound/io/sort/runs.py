@@ -36,6 +36,8 @@ _ISO_DATE, _PADDED = r"^(\d{4})-(\d\d)-(\d\d)$", r"^0\d.*"
 ANY_STATE = "all"  # the label of the one state of a log that has no column of labels
 _ONE = pl.Enum([ANY_STATE])
 _FEW = 32  # up to here an insertion sort is the quicker
+_TIME_BITS = 14
+_STRETCH_ROWS = 4  # on average; shorter ones are not worth sorting whole
 SAMPLE_EVERY = 1 << 10  # one row in this many helps to choose where segments meet
 
 # The bits of a row's flags. UNREADABLE: a carried column of its next state holds no number.
@@ -120,7 +122,7 @@ def _sorted(columns: Columns, plan: SortPlan, store: SpillStore) -> SortedRun:
 
 def _order(batch: RoleBatch, plan: SortPlan, table: int) -> Columns:
     """Each row's sort `key` and `time`, its `alternative` times, `place` and `unit`."""
-    place = batch.batch.rows + (table << ROW_BITS)
+    place = batch.batch.rows + np.int64(table << ROW_BITS)
     time, *alternatives = (
         plan.clock.times(batch["time"]) if "time" in batch else [place.astype(float)]
     )
@@ -219,28 +221,63 @@ def _side_by_side(columns: Sequence[Times], rows: int) -> NDArray[Any]:
 
 def in_order(rows: Arrays, order: Ints) -> Columns:
     """Those rows of each array. Where they are already the first ones, nothing is copied."""
-    if np.array_equal(order, np.arange(len(order))):
+    if (order[1:] > order[:-1]).all() and order[-1:].sum() < len(order):
         return {name: np.require(values[: len(order)], None, "W") for name, values in rows.items()}
-    return {name: values.take(order, axis=0) for name, values in rows.items()}
+    return {name: _taken(values, order) for name, values in rows.items()}
+
+
+def _taken(values: NDArray[Any], order: Ints) -> NDArray[Any]:
+    """NumPy would check each index, and visit each row even of a table without columns."""
+    return values.take(order, axis=0, mode="clip") if values.size else values[: len(order)]
 
 
 def order_by(key: Keys, time: Times) -> Ints:
-    """The stable order by `key` and then `time`.
-
-    NumPy sorts plain integers with vector instructions, ten times as fast as any sort on two keys.
-    So each row's number replaces the low bits of its hash, and a kernel settles what that leaves.
-    """
+    """The stable order by `key` and then `time`."""
     if len(key) <= FEW_ROWS:
         return np.lexsort((time, key))
-    low = np.uint64((1 << len(key).bit_length()) - 1)
-    packed = key & ~low
-    packed |= np.arange(len(key), dtype=np.uint64)
+    order = _by_stretches(key, time)
+    return _by_rows(key, time) if order is None else order
+
+
+def _by_stretches(key: Keys, time: Times) -> Ints | None:
+    """Where episodes come in long stretches that are in order and do not overlap, sort those."""
+    breaks = (key[1:] != key[:-1]) | (time[1:] < time[:-1])
+    if np.count_nonzero(breaks) > len(key) // _STRETCH_ROWS:
+        return None
+    bounds = np.concatenate([[0], np.flatnonzero(breaks) + 1, [len(key)]])
+    order = order_by(key[bounds[:-1]], time[bounds[:-1]])
+    start, stop = bounds[order], bounds[order + 1]
+    last, following = stop[:-1] - 1, start[1:]
+    if ((key[last] == key[following]) & (time[last] >= time[following])).any():
+        return None
+    rows = np.repeat(stop - np.cumsum(stop - start), stop - start)
+    rows += np.arange(len(key))
+    return rows
+
+
+def _by_rows(key: Keys, time: Times) -> Ints:
+    """NumPy sorts plain integers with vector instructions, ten times as fast as it sorts by two
+    keys. So a rough time and the row's number replace the low bits of each hash, and a kernel
+    settles what that leaves."""
+    bits, earliest = len(key).bit_length(), float(time.min())
+    packed = _packed(key, time, earliest, float(time.max()) - earliest or 1.0, bits)
     packed.sort()
-    order = (packed & low).view(np.int64)
+    order = (packed & np.uint64((1 << bits) - 1)).view(np.int64)
+    low = np.uint64((1 << bits + _TIME_BITS) - 1)
     for start, stop in _settle_short_groups(order, packed, low, key, time):
         rows = order[start:stop]
         rows[:] = rows[np.lexsort((time[rows], key[rows]))]
     return order
+
+
+@kernel
+def _packed(key: Keys, time: Times, earliest: float, span: float, bits: int) -> Keys:
+    packed, shift = np.empty(len(key), np.uint64), np.uint64(bits + _TIME_BITS)
+    latest = (1 << _TIME_BITS) - 1
+    for row in range(len(key)):
+        rough = int((time[row] - earliest) / span * latest) & latest
+        packed[row] = key[row] >> shift << shift | np.uint64(rough << bits | row)
+    return packed
 
 
 @kernel

@@ -102,14 +102,14 @@ def make_segment(
 
 def _merged(runs: Sequence[Spilled], low: Splitter, high: Splitter) -> tuple[Arrays, int]:
     """The rows in the range and the one after them, if any; and how many are in the range."""
-    slices, count = [], 0
-    for run in runs:
-        arrays = run.get()
-        start = 0 if low is None else _rows_before(arrays, *low)
-        stop = len(arrays["key"]) if high is None else _rows_before(arrays, *high)
-        slices.append({name: values[start : stop + 1].copy() for name, values in arrays.items()})
-        count += stop - start
-    rows = {name: np.concatenate([some.pop(name) for some in slices]) for name in list(slices[0])}
+    cuts = [_cut(run.get(), low, high) for run in runs]
+    count, filled = sum(stop - start for start, stop, _ in cuts), 0
+    size = sum(end - start for start, _, end in cuts)
+    rows = {n: np.empty((size, *v.shape[1:]), v.dtype) for n, v in runs[0].get().items()}
+    for run, (start, _, end) in zip(runs, cuts, strict=True):  # one file is open at a time
+        for name, values in run.get().items():
+            rows[name][filled : filled + end - start] = values[start:end]
+        filled += end - start
     order = order_by(rows["key"], rows["time"])[: count + 1]
     return in_order(rows, order), count
 
@@ -124,6 +124,13 @@ def _shuffled(rows: Arrays, count: int, plan: SortPlan, codes: Codes) -> Arrays:
         order = order[order_by(own["key"][order], own["time"][order])]
     order = np.append(order, np.arange(count, len(rows["key"])))
     return in_order(rows, order)
+
+
+def _cut(run: Arrays, low: Splitter, high: Splitter) -> tuple[int, int, int]:
+    """Where the range starts and stops in a run, and where the row after it ends."""
+    start = 0 if low is None else _rows_before(run, *low)
+    stop = len(run["key"]) if high is None else _rows_before(run, *high)
+    return start, stop, min(stop + 1, len(run["key"]))
 
 
 def _rows_before(run: Arrays, key: np.uint64, time: float) -> int:
