@@ -20,7 +20,8 @@ def sum_by(group: Ints, values: NDArray[Any], size: int) -> Floats:
 def max_by(group: Ints, values: Floats, size: int) -> Floats:
     """The largest of `values` in each of `size` groups; -inf for an empty group."""
     largest = np.full(size, -np.inf)
-    np.maximum.at(largest, group, values)
+    # An unpickled dtype, which cached kernels return too, would make `at` thirty times as slow.
+    np.maximum.at(largest, group, values.astype(np.float64))
     return largest
 
 
