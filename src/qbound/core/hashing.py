@@ -50,7 +50,7 @@ def hashed(labels: pl.Series) -> Keys:
     if len(labels) > FEW_ROWS and labels.dtype.is_integer() and not labels.has_nulls():
         whole = labels.cast(pl.Int64, strict=False)
         if not whole.has_nulls():
-            return _hash_integers(whole.to_numpy())
+            return _hash_whole_numbers(whole.to_numpy())
     text = labels.cast(pl.String).fill_null("")
     joined = np.frombuffer(text.str.join("").cast(pl.Binary).item(), np.uint8)
     lengths = text.str.len_bytes().to_numpy()
@@ -95,6 +95,15 @@ class Index:
             return _look_up(hashes, self.known, self.codes, otherwise)
         place = self.known.searchsorted(hashes).clip(max=len(self.known) - 1)
         return np.where(self.known[place] == hashes, self.codes[place], np.int32(otherwise))
+
+
+def _hash_whole_numbers(values: NDArray[np.int64]) -> Keys:
+    """Where they are small, as codes are, each is hashed once."""
+    if values.min() >= 0 and (top := values.max()) < len(values) // 8:
+        codes = np.arange(top + 1)
+        codes.flags.writeable = values.flags.writeable  # so that one compiled form serves both
+        return _hash_integers(codes)[values]
+    return _hash_integers(values)
 
 
 def _hash_few_texts(joined: NDArray[np.uint8], lengths: NDArray[np.uint32]) -> Keys:
