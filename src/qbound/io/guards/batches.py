@@ -86,7 +86,7 @@ def totals(
 ) -> Iterator[Caveat]:
     """Rows that sum up others, as their words or their rewards show."""
     files = reward.origin.file_of(reward.rows)
-    last = np.diff(files, append=-1) != 0
+    last = np.append(files[1:] != files[:-1], True)
     for cells in (each for each in ids if each.values.dtype == pl.String):
         some = cells.where(last | cells.values.str.ends_with("otal").to_numpy())
         if (found := some.values.str.contains(_TOTAL) | (some.values == "All")).any():
@@ -112,7 +112,9 @@ def _labelled_totals(cells: Cells, last: Mask, rewards: Floats) -> Iterator[Cave
 
 def _unlabelled_totals(reward: Cells, lasts: Ints, rewards: Floats) -> Iterator[Caveat]:
     """A file's first or last reward that is the sum of all its others."""
-    firsts, numbers = np.append(0, lasts[:-1] + 1), np.nan_to_num(rewards)
+    firsts, numbers = np.append(0, lasts[:-1] + 1), rewards
+    if not np.isfinite(rewards).all():
+        numbers = np.nan_to_num(rewards)
     half = np.add.reduceat(numbers, firsts) / 2
     for ends in (lasts, firsts):
         for file in np.flatnonzero(np.isclose(numbers[ends], half, rtol=1e-6, atol=0)):
