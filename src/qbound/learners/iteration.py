@@ -9,7 +9,7 @@ from qbound.core.arrays import Floats, Mask, sum_by
 from qbound.core.counts import Counts
 from qbound.evaluation.estimand import Estimand
 from qbound.learners.task import Learned, Task
-from qbound.nuisance.counted_values import Chain, action_values, or_behaviour
+from qbound.nuisance.counted_values import NEARLY_EXACT, Chain, action_values, or_behaviour
 
 WIDELY = 0.95  # of the rows lie in states that have an action, if it is to be tried everywhere
 MOST_ROUNDS = 30  # a rule that re-estimates its own penalty may swap near-ties for ever
@@ -39,7 +39,8 @@ def iterate(
             break
         met.add(policy)
         bonus = step.bonus - counts.pairs.total(step.probability * task.confounding_cost)
-        values = Chain(counts, or_behaviour(counts, step.mix)).values(task.unknown, bonus)
+        chain = Chain(counts, or_behaviour(counts, step.mix), NEARLY_EXACT)
+        values = chain.values(task.unknown, bonus, guess=values)
     return Learned(step.probability, step.scores), values
 
 
