@@ -21,6 +21,7 @@ from qbound.core.compiled import kernel
 from qbound.core.errors import InputError, check_number
 from qbound.core.pairs import END, Pairs
 from qbound.qstar.outcome_counts import OutcomeCounts
+from qbound.qstar.prefetch import prefetch
 from qbound.qstar.timed_counts import SampleCounts, TimedCounts
 from qbound.simulators.model import Model
 from qbound.simulators.sweeps import Samples
@@ -31,7 +32,8 @@ _DECADE = (10, 12, 15, 20, 25, 30, 40, 50, 60, 70, 80, 90)
 # run will be, so one that is continued or cut short finds its burn-in among them.
 MARKS: list[int] = [*range(10), *(step * 10**power for power in range(17) for step in _DECADE)]
 PATH_FROM = 0.05  # earlier marks add nothing to random scaling
-PAIRS_UPDATED_TOGETHER = 1_024
+CACHED_PAIRS = 1 << 17  # the tables of more are fetched ahead of their use
+PAIRS_AHEAD, SUCCESSORS_AHEAD = np.uint64(256), np.uint64(32)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -202,24 +204,34 @@ def _learn(
     """`update` in place for these `rows` of the samples, adding each iterate to `total`.
 
     Beside its successor and reward, a timed sample has the factor by which its discount exceeds γ.
+    A sweep meets the last iterate as well as its own, so only every other one need visit `total`.
     """
-    future = np.zeros(len(offsets))  # a 0 for the end of an episode, and then γV of each state
-    (successor, reward, extra), ahead = samples, np.empty(PAIRS_UPDATED_TOGETHER)
-    for row in range(*rows):
+    (successors, rewards, extra), (first, stop), last = samples, rows, np.uint64(len(q) - 1)
+    future, following = np.zeros(len(offsets)), np.zeros(len(offsets))  # END's 0, and then γV
+    for state in range(len(offsets) - 1):
+        future[state + 1] = gamma * _largest(q, offsets[state], offsets[state + 1])
+    for row in range(first, stop):
+        successor, reward, step = successors[row], rewards[min(row, len(rewards) - 1)], steps[row]
+        adding, far = (stop - row) % 2 == 1, len(q) > CACHED_PAIRS
         for state in range(len(offsets) - 1):
-            future[state + 1] = gamma * _largest(q, offsets[state], offsets[state + 1])
-        now, paid = np.uint64(row), np.uint64(min(row, len(reward) - 1))
-        step = steps[row]
-        for first in range(0, len(q), PAIRS_UPDATED_TOGETHER):
-            begin, end = np.uint64(first), np.uint64(min(first + PAIRS_UPDATED_TOGETHER, len(q)))
-            for p in range(begin, end):  # the look-ups stand apart, so that the update vectorises
-                ahead[p - begin] = future[np.uint32(successor[now, p] + 1)]
-            if len(extra):
-                for p in range(begin, end):
-                    ahead[p - begin] *= extra[now, p]
-            for p in range(begin, end):
-                q[p] = moved = q[p] + step * (reward[paid, p] + ahead[p - begin] - q[p])
-                total[p] += moved
+            begin, top = np.uint64(offsets[state]), -np.inf
+            if far:
+                prefetch(q, begin + PAIRS_AHEAD)
+                prefetch(reward, begin + PAIRS_AHEAD)
+                prefetch(successor, begin + PAIRS_AHEAD)
+                prefetch(total, (begin + PAIRS_AHEAD) * adding)
+            for p in range(begin, np.uint64(offsets[state + 1])):
+                if far:
+                    prefetch(future, np.int64(successor[min(p + SUCCESSORS_AHEAD, last)] + 1))
+                old, ahead = q[p], future[np.uint32(successor[p] + 1)]
+                if len(extra):
+                    ahead *= extra[row, p]
+                q[p] = moved = old + step * (reward[p] + ahead - old)
+                if adding:
+                    total[p] = (total[p] + old if row > first else total[p]) + moved
+                top = moved if moved > top else top
+            following[state + 1] = gamma * top
+        future, following = following, future
 
 
 @kernel
