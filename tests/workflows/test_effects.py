@@ -122,6 +122,13 @@ def test_a_state_of_many_numbers_is_cut_into_quarters_from_a_file_as_from_a_fram
         assert groups == [None, "< 5", "5 to < 10", "10 to < 15", ">= 15"]
 
 
+def test_quarters_are_found_from_a_bounded_histogram(monkeypatch):
+    monkeypatch.setattr("qbound.evaluation.effects.groups.MOST_VALUES", 200)
+    monkeypatch.setattr("qbound.io.sort.chunks.CHUNK_ROWS", 500)
+    table = qbound.effects(read(clinic(), randomized=True), by="sick").table()
+    assert table["rows"].to_list() == pytest.approx([1_500, 375, 375, 375, 375], abs=45)
+
+
 def test_an_action_that_is_only_a_number_is_spoken_of_with_its_column():
     frame = clinic(400).select("reward", treat=1 * (pl.col("action") == "drug"))
     found = qbound.effects(qbound.read_log(frame, action="treat", randomized=True))

@@ -22,7 +22,8 @@ EMPTY = "(empty)"  # the group of the cases that have no value
 MOST_LABELS = 60
 FEW_VALUES = 8  # a number with no more is taken as a label
 QUARTERS = 4
-FIGURES = 6  # fractions are counted to this many figures, which bounds their histogram
+FIGURES = 6  # fractions are counted to this many figures
+MOST_VALUES = 1 << 16  # of a number; beyond that, neighbours are counted as one
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,11 +68,21 @@ class Grouping:
 
 def _counted(log: CaseLog, name: str, part: Part) -> pl.DataFrame:
     values = _rounded(log.frame(part(), names=[name]).to_series())
-    return values.alias("value").value_counts().cast({"count": pl.Float64})
+    return _thinned(values.alias("value").value_counts().cast({"count": pl.Float64}))
 
 
 def _added(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
-    return pl.concat([first, second]).group_by("value").sum()
+    return _thinned(pl.concat([first, second]).group_by("value").sum())
+
+
+def _thinned(counted: pl.DataFrame) -> pl.DataFrame:
+    """Too many numbers become the first of each of equal shares of the rows."""
+    if counted.height <= MOST_VALUES or not counted["value"].dtype.is_numeric():
+        return counted
+    value, rows = pl.col("value"), pl.col("count")
+    share = (rows.cum_sum() * (MOST_VALUES // 2) // rows.sum()).alias("share")
+    shares = counted.drop_nulls().sort(value).group_by(share)
+    return shares.agg(value.first(), rows.sum()).drop("share")
 
 
 def _rounded(values: pl.Series) -> pl.Series:
