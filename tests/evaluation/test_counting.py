@@ -32,6 +32,7 @@ def held_out(frame, seed=0, holdout=0.5):
 @pytest.mark.parametrize("chunk_rows", [1 << 20, 37])
 def test_counts_match_a_group_by(monkeypatch, chunk_rows, kernel_rows):
     monkeypatch.setattr("qbound.nuisance.counting.KERNEL_ROWS", kernel_rows)
+    monkeypatch.setattr("qbound.nuisance.counting.FIRST_BITS", 2)  # so that the table must grow
     monkeypatch.setattr(chunks, "CHUNK_ROWS", chunk_rows)
     frame = ROWS.with_columns(pl.col("reward") + 1e6)
     rows = coded(frame)

@@ -122,3 +122,13 @@ def test_the_sort_is_a_stable_sort_on_two_keys(monkeypatch, keys):
     key = rng.choice(rng.integers(0, 2**64 - 3, keys, np.uint64), 5000) + near
     time = rng.integers(-20, 20, 5000).astype(float)
     assert np.array_equal(order_by(key, time), np.lexsort((time, key)))
+
+
+@pytest.mark.parametrize("overlap", [-1, 0, 1])
+def test_the_sort_joins_the_stretches_of_an_episode(monkeypatch, overlap):
+    monkeypatch.setattr(runs, "FEW_ROWS", 0)
+    rng = np.random.default_rng(0)
+    episode, stretch = np.divmod(rng.permutation(150), 3)
+    key = rng.integers(0, 2**64 - 1, 50, np.uint64)[episode].repeat(10)
+    time = np.add.outer(stretch * (9 - overlap), np.arange(10)).ravel()
+    assert np.array_equal(order_by(key, time), np.lexsort((time, key)))
