@@ -1,10 +1,8 @@
 """`python -m benchmarks.growth [tabular|raw]`: how time and memory grow with the log."""
 
-import multiprocessing
 import re
 import sys
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,6 +12,7 @@ import polars as pl
 
 import qbound
 from benchmarks.logs import verdict, write_log
+from benchmarks.processes import new_process
 from benchmarks.timing import seconds
 from studies.raw_problems import COLUMNS, confounded
 
@@ -33,7 +32,7 @@ def measure(verdict: Callable[[Path], str], warm_up: Path, source: Path) -> tupl
 
 def in_new_process(work: Callable[..., Any], *arguments: Any) -> Any:
     """So that no run inherits another's memory."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with new_process() as pool:
         return pool.submit(work, *arguments).result()
 
 

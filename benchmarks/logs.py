@@ -38,6 +38,6 @@ def comparisons() -> Iterator[Comparison]:
         for order in ("in order", "shuffled"):
             work = f"Parquet to a verdict, 10 million rows {order}, 1,000 × 4, all cores"
             yield compare(
-                work, lambda: verdict(path), {"Polars": lambda: bare_count(path)}, turns=3
+                work, lambda: verdict(path), {"Polars": lambda: bare_count(path)}, turns=2
             )
             pl.read_parquet(path).sample(fraction=1, shuffle=True, seed=0).write_parquet(path)

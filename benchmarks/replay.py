@@ -49,5 +49,5 @@ def comparisons() -> Iterator[Comparison]:
     }
     for name, work in works.items():
         with threads(1):
-            found = compare(f"{name}, 10 million rows, 50 × 4", work, {"table-rl": peer}, turns=3)
+            found = compare(f"{name}, 10 million rows, 50 × 4", work, {"table-rl": peer}, turns=2)
         yield replace(found, theirs=found.theirs * ROWS / PEER_ROWS)

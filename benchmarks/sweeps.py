@@ -87,7 +87,7 @@ def our_sweeps(job: Job, replicates: int) -> list[Run]:
 
 
 def sweeps_row(
-    work: str, mdp: qbound.MDP, replicates: int, sweeps: int, turns: int = 7
+    work: str, mdp: qbound.MDP, replicates: int, sweeps: int, turns: int = 4
 ) -> Comparison:
     """The sweeps alone, with a check that both sides compute the same thing."""
     job = Job(TableSampler.of(mdp), METHOD, Goal(sweeps), Asked())
@@ -106,7 +106,7 @@ def comparisons() -> Iterator[Comparison]:
         yield sweeps_row("10,000 sweeps, 4 × 3, 1,024 replicates", small, 1_024, 10_000)
         yield sweeps_row("5,000 sweeps, 1,000 × 10", middling, 1, 5_000)
         large = random_mdp(100_000, 10, successors=10)
-        yield sweeps_row("1,000 sweeps, 100,000 × 10", large, 1, 1_000, turns=2)
+        yield sweeps_row("500 sweeps, 100,000 × 10", large, 1, 500, turns=1)
         yield compare(
             "The whole `estimate`, 5,000 sweeps, 1,000 × 10",
             lambda: qbound.estimate(middling, steps=5_000, method=METHOD).table(),

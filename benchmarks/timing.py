@@ -38,16 +38,15 @@ def compare(
     ours: Work,
     peers: Mapping[str, Work],
     *,
-    turns: int = 5,
+    turns: int = 3,
     clock: Clock = time.perf_counter,
 ) -> Comparison:
-    """qbound against the fastest of `peers`. The first call of each may compile: it is apart."""
+    """qbound against the fastest of `peers`, in one turn that may compile and `turns` more."""
     compiling: list[float] = []
     with install_timer("numba:compile", compiling.append):
-        ours()
-    for peer in peers.values():
-        peer()
-    times = [[seconds(run, clock) for run in (ours, *peers.values())] for _ in range(turns)]
+        first = seconds(ours, clock)
+    times = [[first, *(seconds(peer, clock) for peer in peers.values())]]
+    times += [[seconds(run, clock) for run in (ours, *peers.values())] for _ in range(turns)]
     best, *others = map(min, zip(*times, strict=True))
     theirs, peer = min(zip(others, peers, strict=True))
     return Comparison(work, best, peer, theirs, sum(compiling))
