@@ -79,6 +79,8 @@ class Tabular:
     def pair_of(self, chunk: Cases) -> Ints:
         """Each row's pair."""
         state, actions = self.state_of(chunk), len(self.pairs.actions)
+        if len(self.pairs) == len(self.pairs.states) * actions:  # every state has every action
+            return state * np.int32(actions) + chunk.action
         if self._pair_by_key is None:
             return self.pairs.find(state, chunk.action).astype(np.int32)
         return self._pair_by_key.take(state * np.int32(actions) + chunk.action)
