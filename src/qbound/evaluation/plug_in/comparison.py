@@ -79,7 +79,8 @@ class Contrast:
     def row_variance(self) -> Floats:
         """For each pair, the sum of its rows' squared influences."""
         counts = self.counts
-        entries = counts.pair, counts.reward, counts.successor, counts.discount
+        pair, successor = np.array([counts.pair, counts.successor], np.int32)  # as a row's are
+        entries = pair, counts.reward, successor, counts.discount
         influence = sum(sign * influence_of_each(Terms.of(v), *entries) for sign, v in self.terms)
         ahead = np.sum([sign * v.weight[counts.pair] * v.ahead for sign, v in self.terms], axis=0)
         return counts.total(influence**2 + counts.variance(ahead, self.weight[counts.pair]))
