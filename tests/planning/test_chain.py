@@ -36,6 +36,18 @@ def test_resolvent(make):
     assert not resolvent.values(np.zeros(size)).any()
 
 
+@pytest.mark.parametrize("gamma", [0.9, 1])
+def test_the_krylov_method_needs_no_factors_for_a_chain_that_mixes_fast(gamma, monkeypatch):
+    monkeypatch.setattr("qbound.planning.chain.splu", None)
+    rng, size = np.random.default_rng(0), 500
+    moves = policy_step(problems.random_mdp(size, 2, successors=5), np.full(2 * size, 0.49))
+    stay, (reward, guess) = rng.random(size), rng.normal(size=(2, size))
+    step = sp.csr_array(sp.diags_array(stay) + sp.diags_array(1 - stay) @ moves)
+    resolvent, inverse = Resolvent(step, gamma), np.linalg.inv(np.eye(size) - gamma * step)
+    np.testing.assert_allclose(resolvent.values(reward, guess), inverse @ reward, atol=1e-8)
+    np.testing.assert_allclose(resolvent.occupancy(np.eye(size)[0]), inverse[0], atol=1e-10)
+
+
 def test_trapped_states_are_those_with_no_way_to_an_end():
     step = sp.csr_array([[0, 0.5, 0.5, 0], [0, 0.9, 0, 0], [0, 0, 0, 1], [0, 0, 1, 0]])
     assert trapped(step).tolist() == [False, False, True, True]

@@ -9,7 +9,7 @@ import pytest
 import qbound
 from qbound import MDP, AveragedQ, InputError, estimate, problems
 from qbound.core.progress import listening
-from qbound.qstar.averaged_q import update
+from qbound.qstar.averaged_q import Run, advance, update
 from qbound.qstar.random_scaling import critical_value
 from qbound.simulators.tabular import TableSampler
 from tests.qstar.samples import codes, queue, queue_mdp, queue_step, ragged
@@ -51,13 +51,24 @@ def test_matches_plain_python_on_the_same_samples(method, step, skipped):
     np.testing.assert_allclose(result.iterates()["last"], q, atol=1e-12)
 
 
-def test_the_tuned_kernel_is_the_plain_update():
-    mdp = problems.gridworld(20)  # more pairs than are updated together, and an end
-    ((samples, _),) = TableSampler.of(mdp).blocks(0, range(30), map)
-    q, rewards = np.zeros(len(mdp.pairs)), np.broadcast_to(samples.reward, samples.successor.shape)
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: problems.gridworld(20),  # it has an end
+        lambda: problems.random_mdp(14_000, 10, successors=2),  # its tables are fetched ahead
+    ],
+)
+def test_the_tuned_kernel_is_the_plain_update(make):
+    mdp, method = make(), AveragedQ(correction=False, burn_in=0)
+    ((samples, _),) = TableSampler.of(mdp).blocks(0, range(23), map)
+    q, rewards = (
+        [np.zeros(len(mdp.pairs))],
+        np.broadcast_to(samples.reward, samples.successor.shape),
+    )
     for t, (successor, reward) in enumerate(zip(samples.successor, rewards, strict=True), 1):
-        q = update(q, reward, successor, t**-0.51, mdp.pairs, mdp.gamma)
-    np.testing.assert_allclose(estimate(mdp, steps=30).iterates()["last"], q, atol=1e-12)
+        q.append(update(q[-1], reward, successor, t**-0.51, mdp.pairs, mdp.gamma))
+    run = advance(Run.fresh(0, mdp, method), samples, mdp.pairs, mdp.gamma, method)
+    np.testing.assert_allclose([run.last, run.average()], [q[-1], np.mean(q[1:], 0)], atol=1e-12)
 
 
 def test_the_correction_solves_the_counted_model():

@@ -64,7 +64,13 @@ def visits(**roles):
 
 
 RAW = {"features": ["sick"], "reward": "days"}
-STEPS = {"state": "sick", "reward": "days", "episode": "patient", "time": "visit", "ends": "terminal"}
+STEPS = {
+    "state": "sick",
+    "reward": "days",
+    "episode": "patient",
+    "time": "visit",
+    "ends": "terminal",
+}
 QUESTIONS = {
     "effects, missing": lambda **on: qbound.effects(
         visits(**RAW | {"reward": "pay"}, missing=[-999]), by="sick", **on

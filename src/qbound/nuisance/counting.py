@@ -201,13 +201,13 @@ def _tally(
         own = np.ones((len(key), 1)) if uneven is None else uneven
         return _pooled(_RewardSums(key, own[:, 0], reward, 0 * reward, reward, reward, own[:, 1:]))
     runs, space, found = np.stack([bounds[:-1], bounds[1:]]), (int(pair.max()) + 1) * width, []
-    for own in np.flatnonzero(np.bincount(fold)):  # one fold's sums stay in the cache
-        given, bits = (pair, reward, successor, runs.compress(fold == own, axis=1)), FIRST_BITS
+    for each in np.flatnonzero(np.bincount(fold)):  # one fold's sums stay in the cache
+        given, bits = (pair, reward, successor, runs.compress(fold == each, axis=1)), FIRST_BITS
         while (hashed := _hashed_sums(*given, width, space, bits)) is None:
             bits += 3
         keys, sums = hashed
         order = np.argsort(keys)
-        found.append((keys[order] + own * pairs * width, sums.take(order, axis=0)))
+        found.append((keys[order] + each * pairs * width, sums.take(order, axis=0)))
     keys, sums = map(np.concatenate, zip(*found, strict=True))
     first, lowest, highest, size, gaps, squares = sums.T.copy()
     squares = np.maximum(squares - gaps**2 / size, 0)

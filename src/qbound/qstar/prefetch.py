@@ -8,8 +8,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
     """In a kernel, start to fetch array[index]. An index beyond the array does no harm."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -21,3 +20,6 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         builder.call(hint, [address, *flags])
 
     return types.void(array, index), emit
+
+
+prefetch = intrinsic(_prefetch)

@@ -90,8 +90,8 @@ class Atoms:
 
     def some(self, kept: Ints) -> "Atoms":
         """Those atoms, which are all of some pairs."""
-        columns = self.pair, self.successor, self.reward, self.discount, self.chance
-        return Atoms(self.counts, *(column[kept] for column in columns))
+        outcome = self.successor[kept], self.reward[kept], self.discount[kept]
+        return Atoms(self.counts, self.pair[kept], *outcome, self.chance[kept])
 
     def total(self, values: Floats) -> Floats:
         """For each pair, the sum over its atoms."""
