@@ -1,4 +1,5 @@
 import inspect
+import pickle
 import subprocess
 import sys
 
@@ -8,7 +9,6 @@ import typer.main
 import qbound
 from qbound.cli import terminal
 from qbound.cli.main import app
-from qbound.cli.spelling import with_flags
 from qbound.cli.values import bins_of, bins_texts, limits_of, shares_of, start_of
 from qbound.core.progress import announce
 
@@ -72,21 +72,28 @@ def test_each_keyword_is_a_flag_with_the_same_default(name, functions):
 
 
 @pytest.mark.parametrize(
-    ("message", "respelled"),
+    ("line", "said"),
     [
-        ("Give ends='terminal' or set holdout=0.", "Give --ends terminal or set --holdout 0."),
-        ("If it can, give reward_range.", "If it can, give --reward-range."),
-        ('Leave it out with --time "" (time="" in Python).', 'Leave it out with --time "".'),
-        ("The log's state 'gamma=1' at gamma=1", "The log's state 'gamma=1' at --gamma 1"),
-        ("Past max_states=1,000, max_share fails", "Past --max-states 1,000, --max-share fails"),
-        ("confounding is 0.5; give more.", "--confounding is 0.5; give more."),
-        ("max_rules is 0; give more.", "--max-rules is 0; give more."),
-        ("level is missing.csv", None),
-        ("In (steps=3, ends=no) of logs/gamma=1/reward_range.csv", None),
+        ("fit log.csv --gamma 0.9 --confounding 0.5", "Error: --confounding is 0.5; give"),
+        ("fit log.csv --gamma 0.9 --max-rules 0", "Error: --max-rules is 0; give"),
+        ("fit log.csv --gamma 0.9 --max-share a=2", "Error: --max-share for 'a' is 2"),
+        ("fit log.csv --gamma 0.9 --action gamma=1", "no column 'gamma=1'"),
+        ("fit log.csv --gamma 0.9 --action gamma=1", "the action with --action.\n"),
+        ("estimate inventory --gamma 0.9 --until value", "--until value stops at a precision"),
+        ("estimate gridworld --steps 9 --gamma 1 --rescaled", "--no-correction and --rescaled"),
     ],
 )
-def test_keywords_in_messages_become_flags_and_labels_do_not(message, respelled):
-    assert with_flags(message) == (respelled or message)
+def test_an_errors_keywords_become_flags_and_labels_do_not(run, line, said):
+    assert said in run(line).err
+
+
+def test_an_error_keeps_its_keywords_on_the_way_from_a_worker(run, monkeypatch):
+    def refuse(*_, **__):
+        raise pickle.loads(pickle.dumps(qbound.InputError("Give seed=1 or size=2.", *keywords)))
+
+    keywords = "seed=1", "size=2"  # the second is no flag
+    monkeypatch.setattr(sys.modules["qbound.cli.main"], "terminable", refuse)
+    assert run("demo").err == "Error: Give --seed 1 or size=2.\n"
 
 
 def test_bins_are_a_count_or_edges():

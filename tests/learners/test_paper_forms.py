@@ -61,7 +61,7 @@ def test_the_floor_holds_and_is_above_zero():
     [
         ({"reward_range": (0, 1), "gamma": 0.9}, "vacuous-floor", "vacuous"),
         ({"reward_range": (0, 1), "c_b": 0.5}, "no-floor", "c_b of at least 1.0"),
-        ({}, "no-floor", "give reward_range"),
+        ({}, "no-floor", "give --reward-range (reward_range= in Python)"),
     ],
 )
 def test_says_when_the_floor_is_vacuous_or_unproven(options, code, words):

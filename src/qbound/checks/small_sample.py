@@ -33,7 +33,7 @@ def _constant_reward(evidence: Evidence) -> Iterator[str]:
         yield (
             f"Every logged reward is the same, {estimand.reward_range[0]:g}, so the log cannot "
             "show what any action does, nor that nothing does better. Log until some other reward "
-            "occurs, or give reward_range."
+            "occurs, or give --reward-range (reward_range= in Python)."
         )
 
 

@@ -27,7 +27,7 @@ def _unsupported(evidence: Evidence) -> Iterator[str]:
                 f"{share:.0%} of the {name}'s way runs through actions or cases for which the "
                 f"tested rows have no evidence, most of all at {_where(evidence, by_state)}. The "
                 "intervals span the worst and the best case there. Log those decisions, or narrow "
-                "return_range if you can."
+                "--return-range (return_range= in Python) if you can."
             )
 
 

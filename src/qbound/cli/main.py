@@ -10,8 +10,7 @@ import typer
 
 from qbound.cli import demo, logs, models, saved, simulators
 from qbound.cli.flags import with_groups
-from qbound.cli.spelling import with_flags
-from qbound.cli.terminal import note, terminable
+from qbound.cli.terminal import note, terminable, without_python
 from qbound.core.errors import InputError
 
 BAD_INPUT = 2
@@ -74,6 +73,20 @@ def _about(
     """
 
 
+def _with_flags(error: InputError) -> str:
+    """The message, with each keyword that the error carries as the flag of that name, if any."""
+    commands = typer.main.get_group(app).commands.values()
+    flags = {flag for command in commands for each in command.params for flag in each.opts}
+    message = without_python(str(error))
+    for keyword in error._keywords:
+        name, _, value = keyword.partition("=")
+        flag = name.replace("_", "-")
+        if f"--{flag}" in flags:
+            switch = {"": f"--{flag}", "True": f"--{flag}", "False": f"--no-{flag}"}.get(value)
+            message = message.replace(keyword, switch or f"--{flag} " + value.strip("'"), 1)
+    return message
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input, or a failed write, ends in a message and status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -86,7 +99,7 @@ def main(arguments: list[str] | None = None) -> None:
                 if not sys.stdout.closed:
                     sys.stdout.flush()
     except InputError as error:
-        note(f"Error: {with_flags(str(error))}")
+        note(f"Error: {_with_flags(error)}")
         sys.exit(BAD_INPUT)
     except OSError as error:
         if error.errno not in NO_ROOM:

@@ -1,6 +1,7 @@
 """What a command prints: results on standard output, and all else on standard error."""
 
 import json
+import re
 import signal
 import sys
 import threading
@@ -12,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from qbound.cli.flags import Output
-from qbound.cli.spelling import with_flags
 from qbound.core.progress import listening
 from qbound.core.text import printable
 
@@ -22,6 +22,11 @@ QUIET_SECONDS = 5.0  # between lines of progress in a log file
 def note(text: str) -> None:
     """Print a remark on standard error, with any escape code spelled out."""
     print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)
+
+
+def without_python(message: str) -> str:
+    """A message less its asides for Python, as in "--episode (episode= in Python)"."""
+    return re.sub(r" \(\w+=[^()]* in (?:Python|read_log)\)", "", message)
 
 
 @contextmanager
@@ -58,7 +63,7 @@ def present(result: Any, output: Output, frame: Callable[[str], str] = str, **mo
     """
     from qbound.report.summary.notes import heading
 
-    warnings = [replace(w, message=with_flags(w.message)) for w in result.warnings]
+    warnings = [replace(w, message=without_python(w.message)) for w in result.warnings]
     if output.json:
         print(json.dumps(result.to_dict() | more, allow_nan=False), flush=True)
     else:

@@ -39,6 +39,11 @@ class InputError(ValueError):
         gamma is 1.5; give a number in [0, 1].
     """
 
+    def __init__(self, message: str = "", *keywords: str) -> None:
+        """`keywords` stand in the message, as `name` or `name=value`. The command shows flags."""
+        super().__init__(message)
+        self._keywords = keywords
+
 
 @dataclass(frozen=True)
 class Caveat:
@@ -102,17 +107,18 @@ def check_number(name: str, value: object, low: float, high: float, ends: str = 
             return number
         if high == 1 and 2 <= number <= 100:
             hint = f" As a share, {number:g}% is {number / 100:g}."
-    raise InputError(f"{name} is {value!r}; give {_numbers_between(low, high, ends)}.{hint}")
+    message = f"{name} is {value!r}; give {_numbers_between(low, high, ends)}.{hint}"
+    raise InputError(message, name.partition(" for ")[0])  # as in "max_share for 'visit'"
 
 
 def check_range(name: str, ends: Any, largest: float = math.inf) -> tuple[float, float]:
     """`ends` as a lowest and a highest number, each smaller in size than `largest`."""
     listed = list(ends) if isinstance(ends, Iterable) and not isinstance(ends, str) else []
     if len(listed) != 2:
-        raise InputError(f"{name} is {ends!r}; give two numbers, the lowest and the highest.")
+        raise InputError(f"{name} is {ends!r}; give two numbers, the lowest and the highest.", name)
     low, high = (check_number(f"An end of {name}", end, -largest, largest, "()") for end in listed)
     if low > high:
-        raise InputError(f"{name} runs from {low:g} down to {high:g}; give the lowest first.")
+        raise InputError(f"{name} runs from {low:g} down to {high:g}; give the lowest first.", name)
     return low, high
 
 
@@ -120,7 +126,7 @@ def check_whole(name: str, value: object, least: int) -> int:
     """`value` as an integer of at least `least`."""
     if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least:
         return int(value)
-    raise InputError(f"{name} is {value!r}; give a whole number of at least {least}.")
+    raise InputError(f"{name} is {value!r}; give a whole number of at least {least}.", name)
 
 
 def _numbers_between(low: float, high: float, ends: str) -> str:

@@ -69,7 +69,8 @@ class CaseLog:
         if self.unordered:
             raise InputError(self.unordered)
         if self.undeclared_ends:
-            raise InputError(_UNDECLARED_ENDS + ("" if self.labelled else _NO_EPISODES))
+            message = _UNDECLARED_ENDS + ("" if self.labelled else _NO_EPISODES)
+            raise InputError(message, "ends='terminal'", "ends='truncated'", "gamma=0")
 
     @property
     def raw_columns(self) -> list[Column]:

@@ -135,7 +135,8 @@ def check_discount(gamma: float, timed: bool) -> None:
     if timed and gamma == 0:
         raise InputError(
             "At gamma=0 a step's duration counts for nothing. Give the discount for one unit of "
-            "time, or leave the duration out."
+            "time, or leave the duration out.",
+            "gamma=0",
         )
 
 

@@ -186,7 +186,9 @@ def _ranges(asked: Asked, log: CaseLog, census: Census) -> tuple[Range, Range, R
     if asked.gamma == 1 and not (asked.horizon or census.may_end):
         raise InputError(
             "gamma=1 needs episodes that terminate, and none in this log does. Use a gamma "
-            "below 1, or mark the endings with a terminated column or ends='terminal'."
+            "below 1, or mark the endings with a terminated column or ends='terminal'.",
+            "gamma=1",
+            "ends='terminal'",
         )
     limits = returns = value_range(on_the_way, rewards, asked.gamma, census.may_end, asked.horizon)
     if asked.gamma == 1 and not asked.horizon:

@@ -120,7 +120,8 @@ def by_format(text: pl.Series, time_format: str) -> Moments:
     except pl.exceptions.PolarsError as error:
         raise InputError(
             f"time_format is '{shorten(time_format)}', which does not describe a date or time. "
-            "Give a strftime format, such as '%d/%m/%Y %H:%M'."
+            "Give a strftime format, such as '%d/%m/%Y %H:%M'.",
+            "time_format",
         ) from error
     micro = _typed(parsed.set((parsed.dt.year() < 1000).fill_null(False), None)).micro
     nano = text.str.extract(r"\.\d{6}(\d{1,3})") if "f" in given else text.clear(len(text))

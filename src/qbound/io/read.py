@@ -127,10 +127,11 @@ def read_log(
             are read when the log is first used, so a fault in their rows is raised then.
     """
     if ends not in (None, "terminal", "truncated"):
-        raise InputError(f'ends is {ends!r}; give "terminal" or "truncated".')
+        raise InputError(f'ends is {ends!r}; give "terminal" or "truncated".', "ends")
     if time_format is not None and not (isinstance(time_format, str) and "%" in time_format):
         raise InputError(
-            f"time_format is {time_format!r}; give a strftime format, as in '%d/%m/%Y'."
+            f"time_format is {time_format!r}; give a strftime format, as in '%d/%m/%Y'.",
+            "time_format",
         )
     asked = asked_for(
         episode=episode,

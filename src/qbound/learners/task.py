@@ -40,12 +40,14 @@ class Task:
         if self.counts.weights is not None:
             raise InputError(
                 f"method is '{method}', which weighs every row alike, but this log has sampling "
-                "weights. Use 'auto', 'vi-lcb' or 'spibb', which honour them."
+                "weights. Use 'auto', 'vi-lcb' or 'spibb', which honour them.",
+                "method",
             )
         if self.counts.timing is not None:
             raise InputError(
                 f"method is '{method}', which discounts every step alike, but this log's steps "
-                "differ in duration. Use 'auto', 'vi-lcb' or 'spibb', which honour it."
+                "differ in duration. Use 'auto', 'vi-lcb' or 'spibb', which honour it.",
+                "method",
             )
 
     def noise(self, values: Floats) -> Noise:

@@ -59,7 +59,9 @@ def check_horizon(horizon: object, pairs: Pairs) -> int:
     if steps > most:
         raise InputError(
             f"horizon is {steps:,}, and the limit for {len(pairs):,} pairs is {most:,}. Give a "
-            "shorter one or, for the long run, leave it out and use criterion='average'."
+            "shorter one or, for the long run, leave it out and use criterion='average'.",
+            "horizon",
+            "criterion='average'",
         )
     return steps
 

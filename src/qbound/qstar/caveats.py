@@ -19,6 +19,7 @@ FEW_SWEEPS = 100
 FEWEST_REPEATS = 10  # sweeps, before their sameness is remarked on
 START_SHARE = 0.1  # of the widest half-width, which the start from zero may take up
 FEWEST_RENEWALS = 10  # how often the averaged iterates must forget their past
+_RESUME = "Resume with a larger --max-samples (max_samples= in Python)"
 
 
 def caveats(job: Job, replicate: Replicate, bands: Bands, finished: bool) -> tuple[Caveat, ...]:
@@ -60,8 +61,8 @@ def _unmet(goal: Goal, replicate: Replicate, bands: Bands, finished: bool) -> It
         yield Caveat(
             "precision-not-reached",
             f"At the cap of {goal.max_samples:,} samples the action is not settled in "
-            f"{plural(unsettled, 'state')}. Resume with a larger max_samples or, as tied actions "
-            f"never part, with a {'larger ' if precision else ''}precision.",
+            f"{plural(unsettled, 'state')}. {_RESUME} or, as tied actions never part, with a "
+            f"{'larger ' if precision else ''}precision.",
         )
     elif (
         not goal.settle and precision is not None and (widest := goal.half_width(bands)) > precision
@@ -72,7 +73,7 @@ def _unmet(goal: Goal, replicate: Replicate, bands: Bands, finished: bool) -> It
         yield Caveat(
             "precision-not-reached",
             f"At the cap of {samples:,} samples the {which} half-width is "
-            f"{widest:.3g}, above {precision:g}.{about} Resume with a larger max_samples.",
+            f"{widest:.3g}, above {precision:g}.{about} {_RESUME}.",
         )
 
 
@@ -83,13 +84,13 @@ def _uncorrected(method: AveragedQ, gamma: float, sweeps: int, bands: Bands) -> 
             "short-run",
             f"The run is too short for gamma {gamma:g}: the iterates forget their past too "
             "slowly, so the average is biased by its start and its intervals may miss. Run more "
-            "sweeps, raise burn_in, or use correction=True.",
+            "sweeps, raise the burn-in, or turn the correction on.",
         )
     if not bands.settled[bands.chosen].all():
         yield Caveat(
             "close-actions",
             "In some states the best actions are close. Their maximum then biases the uncorrected "
-            "average upwards, and its intervals may miss. Use correction=True.",
+            "average upwards, and its intervals may miss. Turn the correction on.",
         )
     if method.alpha == 1:
         yield Caveat(

@@ -74,10 +74,13 @@ class _Explorer:
 
 def _too_many(simulator: Simulator, state: Any) -> InputError:
     """The refusal of a simulator whose states may have no end."""
+    limit = f"max_states={simulator._max_states:,}"
     return InputError(
-        f"The simulator reached more than max_states={simulator._max_states:,} states, such as "
+        f"The simulator reached more than {limit} states, such as "
         f"{quoted(state)}, so they may have no end. Cap what grows, round what is "
-        "continuous and keep clocks out of the state, or give a larger max_states."
+        "continuous and keep clocks out of the state, or give a larger max_states.",
+        limit,
+        "max_states",
     )
 
 

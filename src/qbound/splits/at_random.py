@@ -102,7 +102,8 @@ def _held_count(units: int, holdout: float, unit: Unit) -> int:
     if units < 3:
         raise InputError(
             f"The log has only {plural(units, unit)}, too small to split into rows to learn from "
-            "and rows to test on. Add data, or set holdout=0 for a policy without intervals."
+            "and rows to test on. Add data, or set holdout=0 for a policy without intervals.",
+            "holdout=0",
         )
     return min(max(math.floor(units * holdout + 0.5), 2), units - 1)
 

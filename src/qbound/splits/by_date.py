@@ -44,7 +44,8 @@ class ByDate:
         if column is None:
             raise InputError(
                 "holdout_after needs each row's date, and the log was read without one. Name that "
-                "column with --date (date= in read_log)."
+                "column with --date (date= in read_log).",
+                "holdout_after",
             )
         return cls(column, _day(given, column, time_format), whole)
 
@@ -62,7 +63,7 @@ class ByDate:
         sizes = np.array(list(run_each(partial(_sizes, self), cuts, executor)))
         rows, later, episodes, transitions = sizes.sum(axis=0).tolist()
         if later in (0, rows):
-            raise InputError(self._empty_side(outlines, later > 0))
+            raise InputError(self._empty_side(outlines, later > 0), "holdout_after")
         first_rows = (np.cumsum(sizes[:, 0]) - sizes[:, 0]).tolist()
         kept = [
             partial(cut, first)
@@ -147,7 +148,9 @@ def _day(given: Any, column: Column, time_format: str | None) -> float:
         remedy = "Write it as 2024-01-31."
         if column.kind == "number":
             remedy = f"The column '{shorten(column.name)}' holds numbers, so give one of those."
-        raise InputError(f"holdout_after is '{shorten(str(given))}', which {fault}. {remedy}")
+        raise InputError(
+            f"holdout_after is '{shorten(str(given))}', which {fault}. {remedy}", "holdout_after"
+        )
     return float(days[0])
 
 

@@ -76,7 +76,7 @@ class Arguments:
                 "With a horizon, values start at episodes' first rows. Leave start out."
             )
         if not isinstance(anytime, bool | np.bool_):
-            raise InputError(f"anytime is {anytime!r}; give True or False.")
+            raise InputError(f"anytime is {anytime!r}; give True or False.", "anytime")
         return cls(
             log,
             check_number("gamma", 0 if gamma is None else gamma, 0, 1),
@@ -128,7 +128,8 @@ class Arguments:
         if stated and (low < stated[0] - slack or high > stated[1] + slack):
             raise InputError(
                 f"The log's rewards run from {low:g} to {high:g}, outside reward_range "
-                f"({stated[0]:g} to {stated[1]:g}). Widen the range, or correct the rewards."
+                f"({stated[0]:g} to {stated[1]:g}). Widen the range, or correct the rewards.",
+                "reward_range",
             )
         if self.gamma == 0:
             return screened(standing_alone(rows), 0, self.roles)
@@ -215,13 +216,16 @@ def _check_discount(rows: CaseLog, gamma: float) -> None:
     if gamma and (event := rows.column("event")):
         raise InputError(
             f"event ('{shorten(event.name)}') is for logs of one step, but gamma is {gamma:g}. "
-            "Give gamma=0: a value is then the mean time without the event."
+            "Give gamma=0: a value is then the mean time without the event.",
+            "gamma=0",
         )
     if not gamma and (duration := rows.column("duration")):
         raise InputError(
             f"duration ('{shorten(duration.name)}') says how far to discount what follows a step, "
             "but at gamma=0 nothing follows. Give the discount for one unit of time, such as "
-            "gamma=0.999, or leave duration out."
+            "gamma=0.999, or leave duration out.",
+            "gamma=0",
+            "gamma=0.999",
         )
 
 

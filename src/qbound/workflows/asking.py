@@ -51,7 +51,8 @@ class Asked:
         if (ends := self.reward_range) is not None and model.timed:
             raise InputError(
                 "reward_range cannot bound what was never sampled in a timed model, where a step "
-                "may last any time. Leave it out."
+                "may last any time. Leave it out.",
+                "reward_range",
             )
         asked = replace(
             self,
@@ -119,7 +120,8 @@ class Asked:
             seen = lowest if lowest < low - dust else highest
             raise InputError(
                 f"A reward of {seen:g} lies outside reward_range, which is {low:g} to {high:g}. "
-                "Give a range that holds every reward."
+                "Give a range that holds every reward.",
+                "reward_range",
             )
         return low, high
 

@@ -154,7 +154,7 @@ def estimate(
 def _of_log(log: Log, keywords: dict[str, Any]) -> Estimate:
     for name in (*SAMPLING, "common_random_numbers"):
         if keywords[name] is not None and keywords[name] is not False:
-            raise InputError(f"A log brings its own samples, so leave out {name}.")
+            raise InputError(f"A log brings its own samples, so leave out {name}.", name)
     asked = Asked(**{name: keywords[name] for name in QUESTION})
     gamma, level, simultaneous = (keywords[name] for name in ("gamma", "level", "simultaneous"))
     return estimate_log(log, asked, gamma, level, simultaneous, as_executor(keywords["executor"]))
@@ -176,7 +176,9 @@ class _Call:
         goal, method = _goal(model, keywords), _checked_method(keywords["method"])
         _check_together(model, asked, goal, method)
         if not isinstance(common := keywords["common_random_numbers"], bool):
-            raise InputError(f"common_random_numbers is {common!r}; give True or False.")
+            raise InputError(
+                f"common_random_numbers is {common!r}; give True or False.", "common_random_numbers"
+            )
         sampler = sampler_of(model, common)
         seeds = resuming.seeds_of(0 if keywords["seed"] is None else keywords["seed"])
         job = Job(sampler, method, goal, asked.portable())
@@ -260,16 +262,27 @@ def _goal(model: Model, keywords: dict[str, Any]) -> Goal:
     """When to stop, checked, and with the cap's default filled in."""
     steps, precision, until, cap = (keywords[name] for name in SAMPLING[:4])
     if until not in (None, "settled", "value"):
-        raise InputError(f"until is {until!r}; give 'settled' or 'value', or leave it out.")
+        raise InputError(
+            f"until is {until!r}; give 'settled' or 'value', or leave it out.", "until"
+        )
     if until == "value" and precision is None:
-        raise InputError("until='value' stops at a precision; give precision=E, a half-width.")
+        raise InputError(
+            "until='value' stops at a precision; give precision=E, a half-width.",
+            "until='value'",
+            "precision=E",
+        )
     if (steps is None) == (precision is None and until is None):
         raise InputError(
             "Give either steps=N, a number of sweeps; or precision=E, a half-width; or "
-            "until='settled'."
+            "until='settled'.",
+            "steps=N",
+            "precision=E",
+            "until='settled'",
         )
     if steps is not None and cap is not None:
-        raise InputError("max_samples caps a run to a precision; with steps, leave it out.")
+        raise InputError(
+            "max_samples caps a run to a precision; with steps, leave it out.", "max_samples"
+        )
     if steps is not None:
         check_number("steps", steps := check_whole("steps", steps, 1), 1, MOST_SWEEPS)
     elif cap is None:
@@ -298,19 +311,28 @@ def _check_together(model: Model, asked: Asked, goal: Goal, method: AveragedQ) -
     counting += ["A timed model"] * model.timed
     if counting and not method.correction:
         raise InputError(
-            f"{counting[0]} needs the counted transitions; leave out correction=False."
+            f"{counting[0]} needs the counted transitions; leave out correction=False.",
+            counting[0],
+            "correction=False",
         )
     if goal.settle and asked.is_given_policy:
         raise InputError(
             "until='settled' looks for the best policy; with policy, give a precision, perhaps "
-            "with until='value'."
+            "with until='value'.",
+            "until='settled'",
+            "until='value'",
         )
     if goal.until and goal.checkpoints:
         raise InputError(
-            f"checkpoints count even sweeps, which until={goal.until!r} does not make."
+            f"checkpoints count even sweeps, which until={goal.until!r} does not make.",
+            f"until={goal.until!r}",
         )
     if model.gamma == 1 and (method.rescaled or not method.correction):
-        raise InputError("correction=False and rescaled=True need a gamma below 1.")
+        raise InputError(
+            "correction=False and rescaled=True need a gamma below 1.",
+            "correction=False",
+            "rescaled=True",
+        )
     if model.gamma == 1 and isinstance(model, SparseMDP):  # refuses episodes that do not end
         question = asked.question(model)
         question.solved(model)

@@ -100,7 +100,7 @@ def fit(
     keywords = dict(locals())
     max_rules = check_whole("max_rules", max_rules, 1)
     if max_rules > MOST_RULES:
-        raise InputError(f"max_rules is {max_rules:,}; give at most {MOST_RULES}.")
+        raise InputError(f"max_rules is {max_rules:,}; give at most {MOST_RULES}.", "max_rules")
     if is_model(log):
         return fit_model(log, keywords, fit.__kwdefaults__ or {})
     if samples is not None:
@@ -168,7 +168,8 @@ def _schedule(
 
         if share != HOLDOUT:
             raise InputError(
-                "holdout and holdout_after each choose the tested rows. Give just one."
+                "holdout and holdout_after each choose the tested rows. Give just one.",
+                "holdout_after",
             )
         splitter = ByDate.of(
             date, rows, source.settings.get("time_format"), bool(arguments.horizon)

@@ -37,7 +37,9 @@ def fit_model(model: Any, keywords: Mapping[str, Any], defaults: Mapping[str, An
         given = keywords[name]
         is_plain = isinstance(given, str | int | float | None)
         if name not in KEYWORDS and not (is_plain and given == default):
-            raise InputError(f"{name} is for a log; with a simulator or a model, leave it out.")
+            raise InputError(
+                f"{name} is for a log; with a simulator or a model, leave it out.", name
+            )
     samples, max_rules, baseline, *shared = (keywords[name] for name in KEYWORDS)
     experiment = Experiment.of(model, *shared)
     samples = check_whole("samples", SAMPLES if samples is None else samples, FEWEST_SAMPLES)

@@ -176,7 +176,8 @@ class Learning:
             raise InputError(
                 f"method is {title_of(method)}, which raised {type(error).__name__}: "
                 f"{printable(str(error))}. It is called with the training log and gamma, and must "
-                "return a policy."
+                "return a policy.",
+                "method",
             ) from error
         policy = refined(
             read_policy(policy_in(returned), Naming.of(log).without_adjust()), log.edges

@@ -38,7 +38,8 @@ def read_limits(rows: CaseLog, at_most: Sizes, at_least: Sizes, max_share: Sizes
         if floor.size is not None and ceiling is not None and ceiling < floor.size:
             raise InputError(
                 f"No policy can meet the limits that keep {floor} and at most {ceiling:g}. "
-                "Give at_least the lower number."
+                "Give at_least the lower number.",
+                "at_least",
             )
     return _on(rows, limits)
 
@@ -75,7 +76,9 @@ def _on(rows: CaseLog, limits: Sequence[Limit]) -> list[Limit]:
     if len(shares) == len(rows.actions) and sum(shares.values()) < 1 - 1e-9:
         raise InputError(
             "No policy can meet the limits in max_share: they cover every action, and add up to "
-            f"{sum(shares.values()):g}. Leave an action out, or let the shares add up to 1 or more."
+            f"{sum(shares.values()):g}. Leave an action out, or let the shares add up to 1 or "
+            "more.",
+            "max_share",
         )
     return found
 
@@ -86,7 +89,8 @@ def _on_action(rows: CaseLog, limit: Limit) -> Limit:
     if name not in actions.text:
         raise InputError(
             f"max_share names the action '{shorten(name)}', which the log lacks. "
-            f"Its actions are {_quoted(actions.text.to_list())}."
+            f"Its actions are {_quoted(actions.text.to_list())}.",
+            "max_share",
         )
     return replace(limit, name=name)
 
@@ -96,7 +100,8 @@ def _on_outcome(rows: CaseLog, limit: Limit) -> Limit:
         known = f"Its outcomes are {_quoted(names)}" if names else "It has none"
         raise InputError(
             f"{limit.kind} names '{shorten(limit.name)}', which is not among the log's outcomes. "
-            f"{known}. Name the column with --outcomes (outcomes= in read_log)."
+            f"{known}. Name the column with --outcomes (outcomes= in read_log).",
+            limit.kind,
         )
     return limit
 

@@ -39,7 +39,7 @@ def seeds_of(seed: Any) -> list[int]:
     """`seed`, checked."""
     seeds = [check_whole("seed", one, 0) for one in _listed("seed", seed)]
     if max(seeds) > MOST_SEED:
-        raise InputError(f"seed is {max(seeds)}; give one below 2⁶⁴.")
+        raise InputError(f"seed is {max(seeds)}; give one below 2⁶⁴.", "seed")
     return seeds
 
 
@@ -136,14 +136,17 @@ def _opened(source: Any) -> Estimate:
 
 
 def _changed(name: str) -> InputError:
-    return InputError(f"A resumed run keeps its own {name}; leave that out, or start afresh.")
+    return InputError(f"A resumed run keeps its own {name}; leave that out, or start afresh.", name)
 
 
 def _saved(result: Estimate, name: str) -> Any:
     """A part of the question, as far as it was saved: a function has become a table."""
     if name == "terminal_reward":
         if isinstance(paid := result.settings.get(name), str):
-            raise InputError("A function is not saved, so give the run's terminal_reward again.")
+            raise InputError(
+                "A function is not saved, so give the run's terminal_reward again.",
+                "terminal_reward",
+            )
         return paid
     probability = result._bands.probability if name == "policy" else result._bands.baseline
     return None if probability is None else Policy.over(result._rows, probability)

@@ -54,7 +54,8 @@ def simulate(
     if (rows := check_whole("rows", rows, 1)) > most:
         raise InputError(
             f"rows is {rows:,}, and the limit is {most:,}. Write several files, each with its own "
-            "seed."
+            "seed.",
+            "rows",
         )
     horizon = None if horizon is None else check_whole("horizon", horizon, 1)
     policies = [policy_in(policy), policy_in(fallback)]

@@ -60,11 +60,16 @@ def solve(
 def check_criterion(criterion: object, horizon: object, terminal_reward: object) -> None:
     """Refuse keywords that ask for two kinds of value at once."""
     if criterion not in ("discounted", "average"):
-        raise InputError(f"criterion is {criterion!r}; give 'discounted' or 'average'.")
+        raise InputError(
+            f"criterion is {criterion!r}; give 'discounted' or 'average'.", "criterion"
+        )
     if criterion == "average" and horizon is not None:
         raise InputError("The average reward is that of the long run; leave out the horizon.")
     if terminal_reward is not None and horizon is None:
-        raise InputError("terminal_reward is paid when the horizon is reached; give a horizon too.")
+        raise InputError(
+            "terminal_reward is paid when the horizon is reached; give a horizon too.",
+            "terminal_reward",
+        )
 
 
 def _discounted(mdp: SparseMDP, given: Floats | None, settings: dict[str, Any]) -> Solution:

@@ -55,7 +55,8 @@ def check_horizon(rows: Rows, horizon: int | None) -> None:
         raise InputError(
             f"horizon is {horizon:,}, but {cut_off:.0%} of the episodes are cut off after "
             f"{plural(last + 1, 'step')}, and none lasts longer. Give a horizon of at most "
-            f"{last + 1:,}, or leave it out and give a gamma below 1."
+            f"{last + 1:,}, or leave it out and give a gamma below 1.",
+            "horizon",
         )
 
 

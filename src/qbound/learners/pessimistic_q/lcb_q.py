@@ -111,7 +111,10 @@ def _floor_obstacle(task: Task, c: Constants) -> str | None:
     if c.c_b < needed:
         return f"that needs c_b of at least {math.ceil(needed * 100) / 100}"
     if not task.estimand.rewards_stated:
-        return "that needs the rewards' range to be known beforehand, so give reward_range"
+        return (
+            "that needs the rewards' range to be known beforehand, so give --reward-range "
+            "(reward_range= in Python)"
+        )
     (low, high), ends = task.reward_range, task.counts.reward_ends
     if max(low - ends.min(), ends.max() - high) > 1e-6 * (high - low):
         return "the rewards that stand in for censored ones lie outside the rewards' range"

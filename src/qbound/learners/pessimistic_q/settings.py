@@ -23,7 +23,9 @@ class PessimisticSettings:
 
     def __post_init__(self) -> None:
         if self.constants not in ("practical", "paper"):
-            raise InputError(f"constants is {self.constants!r}; give 'practical' or 'paper'.")
+            raise InputError(
+                f"constants is {self.constants!r}; give 'practical' or 'paper'.", "constants"
+            )
         if self.c_b is not None:
             object.__setattr__(self, "c_b", check_number("c_b", self.c_b, 0, math.inf, "[)"))
 
@@ -52,7 +54,8 @@ class PessimisticSettings:
         if self.constants != "paper":
             raise InputError(
                 "The practical form replays its rows, so it cannot learn from a stream. "
-                "Give constants='paper'."
+                "Give constants='paper'.",
+                "constants='paper'",
             )
         pairs = _all_pairs(check_whole("states", states, 1), check_whole("actions", actions, 1))
         rewards = check_range("reward_range", reward_range)

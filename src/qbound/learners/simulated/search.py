@@ -164,7 +164,8 @@ class PolicySearch:
         if not ranked:
             raise InputError(
                 f"No {self.max_rules} rules were found that keep to the actions of every state. "
-                "Give a larger max_rules. For a table with a row for each state, use estimate."
+                "Give a larger max_rules. For a table with a row for each state, use estimate.",
+                "max_rules",
             )
         experience = self.experience
         rules, actions = ranked[0].rules(experience.columns(experience.states().x))

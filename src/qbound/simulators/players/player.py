@@ -72,5 +72,6 @@ def endless(state: Any) -> InputError:
     return InputError(
         f"An episode was stopped after {LONGEST_EPISODE:,} steps, which is the limit, in the state "
         f"{quoted(label_of(state))}. It may never end. Give a horizon or a lower gamma, or ask for "
-        "the reward a step with criterion='average'."
+        "the reward a step with criterion='average'.",
+        "criterion='average'",
     )
