@@ -1,13 +1,12 @@
 """How qbound refuses input, and how it qualifies an answer."""
 
-import difflib
 import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
-from qbound.core.text import shorten
+from qbound.core.text import did_you_mean, shorten
 
 # The warnings that a log or an environment can draw, which `accept` may therefore name.
 ACCEPTABLE = (
@@ -87,8 +86,7 @@ def check_accept(accept: object) -> tuple[str, ...]:
         )
     codes = {code.strip() for text in texts for code in text.split(",")} - {""}
     for code in sorted(codes.difference(ACCEPTABLE)):
-        close = difflib.get_close_matches(code, ACCEPTABLE, n=1)
-        hint = f" (did you mean '{close[0]}'?)" if close else ""
+        hint = did_you_mean(code, ACCEPTABLE)
         raise InputError(
             f"accept has '{shorten(code)}', which is not the code of a warning on a log{hint}. "
             "Give the code that the warning or the refusal names."

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from qbound.core.errors import InputError
 from qbound.core.text import shorten
 
 
@@ -24,6 +25,13 @@ def plain(label: Any) -> bool | int | float | str:
 def quoted(label: Any) -> str:
     """A user's own object as a message names it."""
     return f"'{shorten(str(plain(label)))}'"
+
+
+def check_switch(name: str, value: object) -> bool:
+    """`value` as True or False, which may be NumPy's."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} is {shorten(repr(value))}; give True or False.", name)
+    return bool(value)
 
 
 def series_of(name: str, values: Sequence[Any]) -> pl.Series:

@@ -1,5 +1,6 @@
 """Users' labels and our numbers, as they appear in messages."""
 
+import difflib
 from collections.abc import Sequence
 
 
@@ -18,6 +19,11 @@ def listing(items: Sequence[str], total: int | None = None, most: int = 5) -> st
     shown = ", ".join(items[:most])
     rest = (len(items) if total is None else total) - min(len(items), most)
     return f"{shown} and {rest:,} more" if rest > 0 else shown
+
+
+def did_you_mean(name: str, known: Sequence[str]) -> str:
+    """An aside with the known name that is nearest, or nothing if none is near."""
+    return "".join(f" (did you mean '{x}'?)" for x in difflib.get_close_matches(name, known, n=1))
 
 
 def plural(count: int, noun: str) -> str:

@@ -1,6 +1,5 @@
 """Which column of a table plays which role."""
 
-import difflib
 from collections.abc import Collection, Mapping, Sequence, Set
 from functools import lru_cache
 from itertools import chain, product
@@ -9,7 +8,7 @@ from typing import Any
 from qbound.core.column import Role
 from qbound.core.errors import InputError
 from qbound.core.labels import RESERVED
-from qbound.core.text import listing, shorten
+from qbound.core.text import did_you_mean, listing, shorten
 from qbound.io.formats.table import Table, simplified
 
 ColumnNames = Mapping[
@@ -147,10 +146,8 @@ def need_column(table: Table, name: str, remedy: str, given: bool = True) -> int
     if position is not None:
         return position
     names = [shorten(other) for other in table.names if other]
-    close = difflib.get_close_matches(name, names, n=1)
-    hint = f" (did you mean '{close[0]}'?)" if close else ""
     raise InputError(
-        f"{table.origin} has no column '{shorten(name)}'{hint}. "
+        f"{table.origin} has no column '{shorten(name)}'{did_you_mean(name, names)}. "
         f"Its columns are {listing(names, most=20)}. {remedy}"
     )
 

@@ -5,13 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-import numpy as np
-
 from qbound.core.column import Kind
 from qbound.core.errors import InputError, check_accept, check_number
 from qbound.core.log import Log
 from qbound.core.roles import Roles
-from qbound.core.text import shorten
+from qbound.core.scalars import check_switch
 from qbound.io.actions import checked_costs
 from qbound.io.bins import Cut, checked_bins
 from qbound.io.columns import (
@@ -155,8 +153,8 @@ def read_log(
     )
     listed = Missing.of(missing)
     declared = Roles(
-        randomized=_checked_switch("randomized", randomized),
-        minimize=_checked_switch("minimize", minimize),
+        randomized=check_switch("randomized", randomized),
+        minimize=check_switch("minimize", minimize),
         costs=checked_costs({} if costs is None else costs),
         follow_up=_checked_follow_up(follow_up, bool(asked["event"])),
         accept=check_accept(accept),
@@ -215,12 +213,6 @@ def _is_large(pieces: Sequence[Piece]) -> bool:
     unread = sum(piece.table.height for piece in pieces if not piece.table.in_memory)
     carried = sum(len(pieces[0].names(keyword)) for keyword in KEYWORDS.values())
     return unread > HELD_ROWS or carried * sum(piece.table.height for piece in pieces) > HELD_CELLS
-
-
-def _checked_switch(name: str, value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise InputError(f"{name} is {shorten(repr(value))}; give True or False.")
-    return bool(value)
 
 
 def _checked_follow_up(span: object, has_event: bool) -> float | None:

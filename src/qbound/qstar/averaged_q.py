@@ -20,6 +20,7 @@ from qbound.core.arrays import Floats, Ints
 from qbound.core.compiled import kernel
 from qbound.core.errors import InputError, check_number
 from qbound.core.pairs import END, Pairs
+from qbound.core.scalars import check_switch
 from qbound.qstar.outcome_counts import OutcomeCounts
 from qbound.qstar.timed_counts import SampleCounts, TimedCounts
 from qbound.simulators.model import Model
@@ -61,8 +62,7 @@ class AveragedQ:
         object.__setattr__(self, "alpha", check_number("alpha", self.alpha, 0.5, 1, "(]"))
         object.__setattr__(self, "burn_in", check_number("burn_in", self.burn_in, 0, 1, "[)"))
         for name in ("correction", "rescaled"):
-            if not isinstance(getattr(self, name), bool):
-                raise InputError(f"{name} is {getattr(self, name)!r}; give True or False.")
+            object.__setattr__(self, name, check_switch(name, getattr(self, name)))
         if self.step is not None and not callable(self.step):
             raise InputError(f"step is {self.step!r}; give a function of t, such as lambda t: 0.1.")
         if self.step is not None and (self.rescaled or self.alpha != AveragedQ.alpha):

@@ -11,7 +11,7 @@ from qbound.core.errors import InputError, check_number, check_whole
 from qbound.core.labels import Labels
 from qbound.core.mdp import check_discount
 from qbound.core.pairs import Pairs
-from qbound.core.scalars import quoted
+from qbound.core.scalars import check_switch, quoted
 from qbound.core.text import plural, shorten
 from qbound.io.models.by_state import start_distribution
 from qbound.io.models.names import LARGEST_REWARD, column_names, labels_of, listed
@@ -60,9 +60,7 @@ class Simulator:
     ) -> None:
         if not callable(step):
             raise InputError("step must be a function of (state, action, rng).")
-        for name, flag in (("vectorized", vectorized), ("timed", timed)):
-            if not isinstance(flag, bool):
-                raise InputError(f"{name} is {flag!r}; give True or False.")
+        vectorized, timed = check_switch("vectorized", vectorized), check_switch("timed", timed)
         self.gamma, self.timed = check_number("gamma", gamma, 0, 1), timed
         check_discount(self.gamma, timed)
         self._columns = None if columns is None else column_names(columns)

@@ -13,6 +13,7 @@ from qbound.core.column import Edges
 from qbound.core.errors import InputError, check_number, check_range, check_whole
 from qbound.core.log import CaseLog, Log
 from qbound.core.roles import Roles
+from qbound.core.scalars import check_switch
 from qbound.core.text import shorten
 from qbound.evaluation.estimand import Asked
 from qbound.evaluation.outcomes import Worth, without_equal_weights
@@ -75,8 +76,6 @@ class Arguments:
             raise InputError(
                 "With a horizon, values start at episodes' first rows. Leave start out."
             )
-        if not isinstance(anytime, bool | np.bool_):
-            raise InputError(f"anytime is {anytime!r}; give True or False.", "anytime")
         return cls(
             log,
             check_number("gamma", 0 if gamma is None else gamma, 0, 1),
@@ -86,7 +85,7 @@ class Arguments:
             start,
             None if horizon is None else check_whole("horizon", horizon, 1),
             check_number("confounding", confounding, 1, math.inf, "[)"),
-            bool(anytime),
+            check_switch("anytime", anytime),
         )
 
     @property

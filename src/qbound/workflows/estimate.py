@@ -11,6 +11,7 @@ from qbound.core.errors import InputError, check_number, check_whole
 from qbound.core.log import Log
 from qbound.core.mdp import SparseMDP
 from qbound.core.parallel import as_executor
+from qbound.core.scalars import check_switch
 from qbound.io.models.names import listed
 from qbound.qstar.averaged_q import AveragedQ
 from qbound.qstar.bands import Bands
@@ -175,10 +176,7 @@ class _Call:
         asked = Asked(**{name: keywords[name] for name in QUESTION}).about(model)
         goal, method = _goal(model, keywords), _checked_method(keywords["method"])
         _check_together(model, asked, goal, method)
-        if not isinstance(common := keywords["common_random_numbers"], bool):
-            raise InputError(
-                f"common_random_numbers is {common!r}; give True or False.", "common_random_numbers"
-            )
+        common = check_switch("common_random_numbers", keywords["common_random_numbers"])
         sampler = sampler_of(model, common)
         seeds = resuming.seeds_of(0 if keywords["seed"] is None else keywords["seed"])
         job = Job(sampler, method, goal, asked.portable())
