@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Claim = Literal["asymptotic", "finite-sample"]
+Verdict = Literal["improves", "inconclusive", "worse", "untested"]
 
 
 @dataclass(frozen=True)
@@ -38,3 +39,12 @@ class Interval:
         else:
             form = ",.4g"
         return f"{self.estimate:{form}} ({self.lower:{form}} to {self.upper:{form}})"
+
+
+def verdict_of(gain: Interval | None, withheld: bool) -> Verdict:
+    """The side of zero on which the whole of the gain's interval lies, unless a check objects."""
+    if gain is None:
+        return "untested"
+    if withheld or not (gain.lower > 0 or gain.upper < 0):
+        return "inconclusive"
+    return "improves" if gain.lower > 0 else "worse"

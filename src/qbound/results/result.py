@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import polars as pl
 
 from qbound.core.errors import Caveat
-from qbound.core.interval import Interval
+from qbound.core.interval import Interval, Verdict
 from qbound.policies.policy import Policy
 from qbound.results.archive import Contents, pack_policy, unpack_policy
 from qbound.results.base import Saved, as_json
@@ -28,8 +28,6 @@ from qbound.results.sections import (
     Support,
     TradeOffs,
 )
-
-Verdict = Literal["improves", "inconclusive", "worse", "untested"]
 
 CONSTANT = "constant_action"  # saved as a table, which keeps the label's type
 

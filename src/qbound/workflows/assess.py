@@ -10,14 +10,14 @@ from qbound.checks.check import Evidence
 from qbound.checks.drift import after_a_fall
 from qbound.checks.registry import doubts, run_checks
 from qbound.core.errors import Caveat
-from qbound.core.interval import Interval
+from qbound.core.interval import Interval, verdict_of
 from qbound.evaluation.estimator import Evaluation
 from qbound.evaluation.limits import Limit, Measures, limits_table
 from qbound.evaluation.registry import as_often_as_asked, estimator_for, evaluated
 from qbound.evaluation.trial import Trial
 from qbound.policies.policy import Policy
 from qbound.results import sections
-from qbound.results.result import Result, Verdict
+from qbound.results.result import Result
 from qbound.results.section import rows_of
 from qbound.scores.confounding import tolerated_confounding
 from qbound.scores.interval import Scores, detectable_gain, growth_needed, interval, margins
@@ -55,7 +55,7 @@ def assess(
         policy=policy,
         estimator=estimator_for(trial.log).name,
         constant_action=choice.constant[-1].policy({}) if choice.constant else None,
-        verdict=_verdict(gain, objections),
+        verdict=verdict_of(gain, bool(objections)),
         floor=choice.floor and (-choice.floor if trial.roles.minimize else choice.floor),
         warnings=caveats,
         settings=settings,
@@ -93,14 +93,6 @@ def _objections(gain: Interval | None, caveats: Iterable[Caveat]) -> tuple[secti
     codes = {caveat.code for caveat in caveats if not caveat.accepted}
     blocking = doubts(of_a_loss=gain is not None and gain.upper < 0)
     return tuple(sections.Objection(*each) for each in blocking.items() if each[0] in codes)
-
-
-def _verdict(gain: Interval | None, objections: Sequence[sections.Objection]) -> Verdict:
-    if gain is None:
-        return "untested"
-    if gain.lower <= 0 <= gain.upper or objections:
-        return "inconclusive"
-    return "improves" if gain.lower > 0 else "worse"
 
 
 def _with_test(result: Result, evidence: Evidence, found: Evaluation) -> Result:

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from qbound.core.errors import Caveat, InputError, check_number, check_whole
-from qbound.core.interval import Interval
+from qbound.core.interval import Interval, verdict_of
 from qbound.core.mdp import SparseMDP
 from qbound.core.parallel import as_executor
 from qbound.core.text import plural
 from qbound.io.policies import described
 from qbound.policies.policy import Policy
 from qbound.results.load import policy_in
-from qbound.results.result import Result, Verdict
+from qbound.results.result import Result
 from qbound.results.sections import Doubts, Objection, Question, Reading, Runs
 from qbound.scores.interval import Scores, interval
 from qbound.simulators.environment import Environment, is_environment
@@ -198,7 +198,7 @@ class Experiment:
         words = "the baseline policy" if settings["baseline"] else "random actions"
         return Result(
             policy=policy,
-            verdict=_verdict(gain),
+            verdict=verdict_of(gain, bool(objections)),
             estimator="monte-carlo",
             question=Question(
                 settings["command"],
@@ -252,9 +252,3 @@ class Experiment:
             )
             found.append(Caveat("no-noise", message))
         return found
-
-
-def _verdict(gain: Interval | None) -> Verdict:
-    if gain is None:
-        return "untested"
-    return "improves" if gain.lower > 0 else "worse" if gain.upper < 0 else "inconclusive"
