@@ -6,7 +6,7 @@ import polars as pl
 
 from qbound.core.column import Column
 from qbound.core.log import CaseLog
-from qbound.io.carried import ColumnReader, _labels, _without_marks
+from qbound.io.carried import ColumnReader, category_labels, without_marks
 from qbound.io.cells import EITHER_MARK, decimal_marks, is_number
 from qbound.io.dates import ORDERS
 from qbound.io.formats.table import Cells, Table
@@ -23,9 +23,9 @@ def read_as(cells: Cells, column: Column, time_format: str | None = None) -> pl.
     """
     cells = without_missing(cells.tidy(), column)
     if column.kind == "category":
-        labels = _labels(cells).alias(column.name)
+        labels = category_labels(cells).alias(column.name)
         return _as_flags(labels) if column.is_flag else labels
-    cells = replace(_without_marks(cells), mark=_mark_for(cells, column))
+    cells = replace(without_marks(cells), mark=_mark_for(cells, column))
     exact = replace(column, role="feature", whole=False)
     return exact.decoded(
         ColumnReader(exact, _reading(cells.filled(), column, time_format)).floats(cells)

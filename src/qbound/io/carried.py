@@ -60,7 +60,7 @@ class Profile:
     @classmethod
     def of(cls, cells: Cells, role: Role, labelled: bool, time_format: str | None) -> "Profile":
         """The profile of one batch. A `labelled` column is known to hold categories."""
-        filled = _without_marks(cells).filled()
+        filled = without_marks(cells).filled()
         values, count = filled.values, len(filled.values)
         if labelled or not count or values.name in cells.origin.categorical:
             return cls(count, labels=_distinct(cells))
@@ -168,11 +168,11 @@ class ColumnReader:
         """The column as the rows carry it."""
         role = self.column.role
         if self.column.kind == "category":
-            codes = _labels(cells).cast(pl.Enum(self.column.categories)).to_physical()
+            codes = category_labels(cells).cast(pl.Enum(self.column.categories)).to_physical()
             return codes.cast(pl.Float64).to_numpy()
         if role in NUMBER_ROLES and role != "propensity":
             return _amounts(cells, role)
-        cells = _without_marks(cells)
+        cells = without_marks(cells)
         if role == "date":
             check_filled(cells, role)
         if self.reading:
@@ -221,7 +221,7 @@ def _misread(name: str, role: Role, profile: Profile, labels: pl.Series) -> Iter
     yield (Refusal if many else Caveat)("mixed-column", f"{message} {cause} {remedy}")
 
 
-def _labels(cells: Cells) -> pl.Series:
+def category_labels(cells: Cells) -> pl.Series:
     """The text of each category, with one spelling for 3 and 3.0, and for True and true."""
     return _one_spelling(as_labels(cells, "category", optional=True).cast(pl.String))
 
@@ -240,14 +240,14 @@ def _distinct(cells: Cells) -> pl.Series | None:
         return None
     if (distinct := _within_limit(values.drop_nulls().unique())) is None:
         return None
-    return _labels(replace(cells, values=distinct)).unique().alias("")
+    return category_labels(replace(cells, values=distinct)).unique().alias("")
 
 
 def _within_limit(labels: pl.Series) -> pl.Series | None:
     return labels if len(labels) <= MAX_CATEGORIES else None
 
 
-def _without_marks(cells: Cells) -> Cells:
+def without_marks(cells: Cells) -> Cells:
     """With null for NA and the other marks of an empty cell."""
     if cells.values.dtype != pl.String:
         return cells
