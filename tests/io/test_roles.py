@@ -149,6 +149,6 @@ def test_the_flags_give_the_keywords_and_come_back_from_the_settings(tmp_path):
     columns = {"action": "dose", "weight": "w", "event": "died", "duration": ""}
     typed = Reading(bins=["dose=1,"], follow_up=5, accept=["drift"], **columns, **flags)
     source = typed.read(files).source
-    assert source.roles == Roles(True, True, {">= 1": 2}, 5, ("drift",), True, True)
+    assert source.roles == Roles(True, True, {">= 1": 2}, 5, ("drift",), True, True, missing=True)
     lent = Reading().filled(Reading().lacking(source.settings, files))
     assert lent.read(files).source.settings == source.settings

@@ -159,6 +159,11 @@ def read_log(
         follow_up=_checked_follow_up(follow_up, bool(asked["event"])),
         accept=check_accept(accept),
         even_steps=asked["duration"] == (),
+        missing=bool(listed.listed),
+        ends=ends,
+        time_format=time_format,
+        duration=bool(asked["duration"]),
+        state=asked["state"] or (),
     )
     tables = open_tables(source, expected_names(asked), encoding, bundle=True)
     found = zip(tables, roles_in(tables, asked, declared.randomized), strict=True)

@@ -105,21 +105,21 @@ class TableSource:
     def _learned_readers(self, executor: Executor | None = None) -> Sequence[ColumnReader]:
         if self._readers is None and self._names(*KEYWORDS.values()):
             names = {keyword: self._names(keyword) for keyword in (*KEYWORDS.values(), "cluster")}
-            pieces, time_format = pieces_of(self.tables), self.settings.get("time_format")
+            pieces, time_format = pieces_of(self.tables), self.declared.time_format
             self._readers = learn_readers(pieces, names, self.kinds, time_format, executor)
         return self._readers or ()
 
     def _options(self, measured: frozenset[str], executor: Executor | None) -> SortOptions:
-        given = self.settings.get
+        said = self.declared
         return SortOptions(
             measured=measured,
             readers=self._learned_readers(executor),
-            time_format=given("time_format"),
-            ends=given("ends"),
+            time_format=said.time_format,
+            ends=said.ends,
             action_edges=self.action_edges,
-            by_gaps=bool(given("duration")) and not self._names("duration"),
-            timed="duration" in self.settings,
-            minimize=self.declared.minimize,
+            by_gaps=said.duration and not self._names("duration"),
+            timed=said.duration or said.even_steps,
+            minimize=said.minimize,
         )
 
     def _sort(self, measured: frozenset[str], executor: Executor | None) -> CaseLog:
@@ -177,7 +177,7 @@ class TableSource:
             elif role in ("terminated", "truncated"):
                 columns[role] = as_flags(parts[0])
             elif role == "reward":
-                rewards = as_numbers(parts[0], role, optional="missing" in self.settings)
+                rewards = as_numbers(parts[0], role, optional=self.declared.missing)
                 columns[role] = pl.Series(rewards, nan_to_null=True)
             else:
                 columns[role] = parts[0].values

@@ -170,8 +170,7 @@ class Arguments:
         self, rows: CaseLog, split: Split, stages: Sequence[Stage], executor: Executor | None
     ) -> "Completion | None":
         """For a log of times to an event, or one with missing rewards."""
-        listed = self.log.source.settings.get("missing") is not None
-        if not (rows.column("event") or (listed and rows.has_missing_rewards())):
+        if not (rows.column("event") or (self.roles.missing and rows.has_missing_rewards())):
             return None
         from qbound.nuisance.completion import Completion
 
@@ -181,8 +180,7 @@ class Arguments:
 
     def naming(self, rows: CaseLog) -> Naming:
         """The names by which a table may be keyed. Beside features, those given as `state`."""
-        given = self.log.source.settings.get("state") or []
-        named = [given] if isinstance(given, str) else given
+        named = self.roles.state
         return Naming.of(rows, [n for name in named for n in rows.features if same_column(name, n)])
 
 

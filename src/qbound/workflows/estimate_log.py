@@ -59,7 +59,7 @@ def estimate_log(
         raise InputError("A log has no discount of its own; give gamma.")
     gamma = 1.0 if average else check_number("gamma", gamma, 0, 1)
     rows = log.source.rows(executor)
-    if log.source.settings.get("missing") is not None and rows.has_missing_rewards():
+    if log.source.roles.missing and rows.has_missing_rewards():
         raise InputError(
             "estimate only counts the rows of each state, and some of this log's rewards are "
             "missing. Use fit or evaluate, which weight up the rows that are like them."

@@ -171,9 +171,7 @@ def _schedule(
                 "holdout and holdout_after each choose the tested rows. Give just one.",
                 "holdout_after",
             )
-        splitter = ByDate.of(
-            date, rows, source.settings.get("time_format"), bool(arguments.horizon)
-        )
+        splitter = ByDate.of(date, rows, source.roles.time_format, bool(arguments.horizon))
     split = splitter.split(rows := splitter.recut(rows, executor), executor)
     if split.tested and source.quantiles and not rows.features:
         rows = replace(rows, edges=_training_edges(rows, split, source.quantiles))
