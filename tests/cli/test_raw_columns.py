@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import qbound
-from qbound.cli.reading import Reading
+from qbound.cli.reading import ReadFlags
 from qbound.io.policies import described
 from qbound.report.settings import command_of
 from tests.results.samples import sample
@@ -91,7 +91,7 @@ def test_every_flag_of_fit_is_its_keyword_and_the_reports_command_repeats_it(run
 
 def test_a_comma_parts_columns_unless_one_has_that_name():
     mailing(5, 0).rename({"age": "age, years"}).write_csv("mail.csv")
-    log = Reading(features=["age, years", "region, branch"], **ROLES).read(["mail.csv"])
+    log = ReadFlags(features=["age, years", "region, branch"], **ROLES).read(["mail.csv"])
     assert [c.name for c in log.source.rows().columns] == ["age, years", "region", "branch"]
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import qbound
 from qbound import InputError
-from qbound.cli.reading import Reading
+from qbound.cli.reading import ReadFlags
 from qbound.core.roles import Roles
 from tests.io.samples import log_of, rows_of, saved
 
@@ -147,8 +147,8 @@ def test_the_flags_give_the_keywords_and_come_back_from_the_settings(tmp_path):
     files = [str(saved(tmp_path, "dose,reward,w,died\n0.5,,1,0\n3,7,2,1\n0.5,9,2,1\n"))]
     flags = {"randomized": True, "minimize": True, "costs": [">= 1=2"], "missing": ["", "-9"]}
     columns = {"action": "dose", "weight": "w", "event": "died", "duration": ""}
-    typed = Reading(bins=["dose=1,"], follow_up=5, accept=["drift"], **columns, **flags)
+    typed = ReadFlags(bins=["dose=1,"], follow_up=5, accept=["drift"], **columns, **flags)
     source = typed.read(files).source
     assert source.roles == Roles(True, True, {">= 1": 2}, 5, ("drift",), True, True, missing=True)
-    lent = Reading().filled(Reading().lacking(source.settings, files))
+    lent = ReadFlags().filled(ReadFlags().lacking(source.settings, files))
     assert lent.read(files).source.settings == source.settings

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import qbound
 from qbound.cli.flags import given, option
 from qbound.cli.imports import imported_function, names_code
-from qbound.cli.reading import Reading
+from qbound.cli.reading import ReadFlags
 from qbound.cli.values import limits_of, shares_of, start_of
 from qbound.core.errors import InputError
 
@@ -57,13 +57,13 @@ class Valuing:
         ),
     ] = None
 
-    def keywords(self, reading: Reading) -> dict[str, Any]:
+    def keywords(self, reading: ReadFlags) -> dict[str, Any]:
         """The flags as Python has them."""
         return given(**asdict(self) | {"start": start_of(self.start, len(reading.state or "1"))})
 
 
 @dataclass(frozen=True)
-class Learning:
+class FitFlags:
     """The keywords of `fit` alone, and those of its methods."""
 
     max_rules: Annotated[

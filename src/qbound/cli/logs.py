@@ -13,13 +13,13 @@ from qbound.cli.log_flags import (
     VALUING,
     Anytime,
     Baseline,
-    Learning,
+    FitFlags,
     Limits,
     Valuing,
     gamma_option,
 )
 from qbound.cli.policy_names import policy_named
-from qbound.cli.reading import Reading
+from qbound.cli.reading import ReadFlags
 from qbound.cli.scheduler import connected
 from qbound.cli.terminal import note, note_edits, present, working
 from qbound.core.errors import InputError
@@ -41,7 +41,7 @@ COMPARING = "What is compared"
 
 def effects(
     files: Files,
-    reading: Reading,
+    reading: ReadFlags,
     output: Output,
     reference: Annotated[
         str | None,
@@ -80,9 +80,9 @@ def effects(
 
 def fit(
     files: Files,
-    reading: Reading,
+    reading: ReadFlags,
     valuing: Valuing,
-    learning: Learning,
+    learning: FitFlags,
     limits: Limits,
     output: Output,
     gamma: Annotated[float | None, gamma_option("A log of single decisions needs none.")] = None,
@@ -128,7 +128,7 @@ def fit(
 def evaluate(
     policy: Tested,
     files: Files,
-    reading: Reading,
+    reading: ReadFlags,
     valuing: Valuing,
     output: Output,
     gamma: Annotated[float | None, gamma_option("By default, that of the saved result.")] = None,
@@ -176,10 +176,10 @@ def _refuse_stray_words(files: list[str]) -> None:
 def _with_saved_flags(
     saved: Mapping[str, Any],
     files: list[str],
-    reading: Reading,
+    reading: ReadFlags,
     valuing: Valuing,
     gamma: float | None,
-) -> tuple[Reading, dict[str, Any]]:
+) -> tuple[ReadFlags, dict[str, Any]]:
     """The flags that read the log, and gamma and the horizon: as typed, or else as `saved`."""
     from qbound.report.settings import flags_of
 

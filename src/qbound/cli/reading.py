@@ -35,7 +35,7 @@ def _columns(text: str, panel: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadFlags:
     """The keywords of `read_log`."""
 
     features: Annotated[
@@ -127,7 +127,7 @@ class Reading:
         expected = [self.action or "action", self.reward or "reward", *(self.state or ()), *more]
         return open_tables(files, expected, self.encoding)[0]
 
-    def following(self, policy: str | None, files: list[str]) -> "Reading":
+    def following(self, policy: str | None, files: list[str]) -> "ReadFlags":
         """These flags, with the column that a policy column:NAME follows read as labels."""
         from qbound.io.columns import find_column, need_column
         from qbound.states.proposals import ProposedIn
@@ -174,7 +174,7 @@ class Reading:
             lent["categories"] = [n for n in _names(lent.get("categories")) if n in used] or None
         return given(**lent)
 
-    def filled(self, lent: Mapping[str, Any]) -> "Reading":
+    def filled(self, lent: Mapping[str, Any]) -> "ReadFlags":
         """These flags, and some arguments of `read_log` as a result's settings have them."""
         lists = lent.keys() & {*COMMA_LISTS, "state", "next_state"}
         flags: dict[str, Any] = {**lent, **{name: _names(lent[name]) for name in lists}}

@@ -20,7 +20,7 @@ from qbound.cli.flags import (
 from qbound.cli.imports import imported_function
 from qbound.cli.models import ACTING, OBJECTIVE, POLICY_FORMS, Acting, Objective, model_named
 from qbound.cli.policy_names import policy_named
-from qbound.cli.reading import Reading
+from qbound.cli.reading import ReadFlags
 from qbound.cli.scheduler import connected
 from qbound.cli.tables import check_table_file, put_table
 from qbound.cli.terminal import note, present, working
@@ -36,11 +36,11 @@ UNCOUNTED = (
 )
 
 if TYPE_CHECKING:
-    LogColumns = Reading
+    LogColumns = ReadFlags
 else:  # the flags that read a log, less those for columns that `estimate` has no use for
     LogColumns = make_dataclass(
         "LogColumns",
-        [(f.name, f.type, f.default) for f in fields(Reading) if f.name not in UNCOUNTED],
+        [(f.name, f.type, f.default) for f in fields(ReadFlags) if f.name not in UNCOUNTED],
     )
 
 
@@ -101,7 +101,7 @@ class Sampling:
 
 
 @dataclass(frozen=True)
-class Comparing:
+class PolicyFlags:
     """A policy to value, and what it is compared with."""
 
     policy: Annotated[str | None, option(POLICY_FORMS, "POLICY", "--policy", panel=ACTING)] = None
@@ -206,7 +206,7 @@ def estimate(
     model: Annotated[str, argument(f"{MODELS}, or a log's file.", "MODEL")],
     gamma: Gamma,
     sampling: Sampling,
-    comparing: Comparing,
+    comparing: PolicyFlags,
     objective: Objective,
     averaging: Averaging,
     columns: LogColumns,
@@ -234,7 +234,7 @@ def estimate(
                 _keep_unfinished(output.out)
             keywords = sampling.keywords() | objective.keywords() | {"method": averaging.method()}
             keywords |= {name: policy_named(text) for name, text in asdict(comparing).items()}
-            source = _source(model, gamma, Reading(**asdict(columns)), sampling)
+            source = _source(model, gamma, ReadFlags(**asdict(columns)), sampling)
             result = qbound.estimate(source, gamma=gamma, executor=executor, **keywords)
     except (Exception, KeyboardInterrupt) as error:
         if (partial := getattr(error, "partial_result", None)) is not None:
@@ -302,16 +302,16 @@ def _is_simulated(header: Any) -> bool:
     )
 
 
-def _source(name: str, gamma: float, reading: Reading, sampling: Sampling) -> Any:
+def _source(name: str, gamma: float, reading: ReadFlags, sampling: Sampling) -> Any:
     """A file is a log if a flag says how to read it, or if nothing says how long to sample it."""
-    flagged = reading != Reading(encoding=reading.encoding, accept=reading.accept)
+    flagged = reading != ReadFlags(encoding=reading.encoding, accept=reading.accept)
     unbounded = not given(steps=sampling.steps, precision=sampling.precision, until=sampling.until)
     if flagged or (unbounded and not sampling.resume and _may_be_log(name, reading)):
         return reading.read([name])
     return model_named(name, gamma, reading.encoding, accept=reading.accept)
 
 
-def _may_be_log(name: str, reading: Reading) -> bool:
+def _may_be_log(name: str, reading: ReadFlags) -> bool:
     from qbound.io.columns import find_column
 
     is_files = Path(name).exists() or "*" in name

@@ -75,7 +75,7 @@ class Mean(NamedTuple):
         return bool(correlation <= most_correlation and abs(drift.mean()) <= by_chance)
 
 
-class Scored(NamedTuple):
+class PlayScores(NamedTuple):
     """A policy's value and, with a baseline, that one's and the gain."""
 
     value: Scores
@@ -83,7 +83,7 @@ class Scored(NamedTuple):
     gain: Scores | None = None
 
     @classmethod
-    def of(cls, played: Sequence[Played]) -> "Scored":
+    def of(cls, played: Sequence[Played]) -> "PlayScores":
         """Two policies that never came apart may yet, by as much as their returns vary."""
         means = [Mean.of(each) for each in played]
         if len(means) == 1:

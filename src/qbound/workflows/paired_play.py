@@ -23,7 +23,7 @@ from qbound.core.text import plural
 from qbound.scores.interval import interval
 from qbound.simulators.players.player import Draws, EpisodePlan, Played, Player
 from qbound.simulators.streams import derived_seed
-from qbound.workflows.monte_carlo import CLEAR_CORRELATION, MOST_CORRELATION, Mean, Scored
+from qbound.workflows.monte_carlo import CLEAR_CORRELATION, MOST_CORRELATION, Mean, PlayScores
 
 EPISODES = 1_000
 GROWTH = 8  # the most by which one round multiplies them
@@ -136,7 +136,7 @@ class PairedPlay:
             yield played
 
     def _half_width(self) -> float:
-        found = interval(Scored.of(self.played).headline, self.level)
+        found = interval(PlayScores.of(self.played).headline, self.level)
         return max(found.upper - found.estimate, found.estimate - found.lower)
 
     def _note_shortfall(self, precision: float | None) -> None:

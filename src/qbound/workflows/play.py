@@ -28,7 +28,7 @@ from qbound.simulators.simulator import Simulator
 from qbound.simulators.streams import derived_seed
 from qbound.workflows.acting import actor_of, as_policy, function_policy
 from qbound.workflows.model_policy import complete_policy, depends_on_step, is_function, lay_policy
-from qbound.workflows.monte_carlo import Scored
+from qbound.workflows.monte_carlo import PlayScores
 from qbound.workflows.paired_play import MOST_EPISODES, PairedPlay
 from qbound.workflows.resuming import seeds_of
 from qbound.workflows.solve import check_criterion
@@ -178,7 +178,7 @@ class Experiment:
         self, paired: PairedPlay, policy: Policy, settings: dict[str, Any], training_steps: int = 0
     ) -> Result:
         """What the finished episodes show."""
-        played, scored = paired.played, Scored.of(paired.played)
+        played, scored = paired.played, PlayScores.of(paired.played)
         warnings = (
             *paired.caveats,
             *self._doubts(paired, scored),
@@ -235,7 +235,7 @@ class Experiment:
     def _steps_of(self, policy: Any) -> int | None:
         return self.plan.steps if depends_on_step(policy_in(policy)) else None
 
-    def _doubts(self, paired: PairedPlay, scored: Scored) -> list[Caveat]:
+    def _doubts(self, paired: PairedPlay, scored: PlayScores) -> list[Caveat]:
         episodes, found = paired.episodes, []
         if episodes < FEW_EPISODES:
             message = (

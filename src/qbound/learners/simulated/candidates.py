@@ -16,7 +16,7 @@ from qbound.states.conditions import Rule
 from qbound.states.rules import Condition, Rules
 
 
-class Candidate(Protocol):
+class RuleSet(Protocol):
     """Rules that give every state an action. Called with one state's row, it gives that code."""
 
     def __call__(self, row: Sequence[float]) -> int: ...
@@ -34,7 +34,7 @@ class Candidate(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class PolicyTree:
-    """See `Candidate`. A category that it does not know goes as an empty cell would."""
+    """See `RuleSet`. A category that it does not know goes as an empty cell would."""
 
     cells: Cells
     root: Node
@@ -57,11 +57,11 @@ class PolicyTree:
 
     @property
     def length(self) -> float:
-        """See `Candidate`."""
+        """See `RuleSet`."""
         return len(self.actions)
 
     def on(self, x: Floats) -> Ints:
-        """See `Candidate`."""
+        """See `RuleSet`."""
         known = [len(c.categories) if c.kind == "category" else np.inf for c in self.cells.columns]
         codes = self.cells.of_cases(np.where(x < known, x, np.nan)).codes
         chosen = np.empty(len(x), np.int64)
@@ -71,7 +71,7 @@ class PolicyTree:
         return chosen
 
     def rules(self, columns: Sequence[Column]) -> tuple[Rules, Ints]:
-        """See `Candidate`."""
+        """See `RuleSet`."""
         cuts = [
             np.append(cells, np.full(len(column.categories) - len(cells), EMPTY))
             if column.kind == "category"
@@ -103,7 +103,7 @@ class PolicyTree:
 
 @dataclass(frozen=True, eq=False)
 class Lists:
-    """See `Candidate`. For a state that is one label: a rule for each action, with its states."""
+    """See `RuleSet`. For a state that is one label: a rule for each action, with its states."""
 
     actions: dict[float, int]
     length: float
@@ -112,12 +112,12 @@ class Lists:
         return self.actions.get(row[0], -1)
 
     def on(self, x: Floats) -> Ints:
-        """See `Candidate`."""
+        """See `RuleSet`."""
         values, place = np.unique(x[:, 0], return_inverse=True)
         return np.array([self([value]) for value in values.tolist()])[place]
 
     def rules(self, columns: Sequence[Column]) -> tuple[Rules, Ints]:
-        """See `Candidate`."""
+        """See `RuleSet`."""
         names = columns[0].categories
         labels = {names[int(x)] if names else str(int(x)): a for x, a in self.actions.items()}
         column = Column(columns[0].name, "feature", "category", tuple(labels))

@@ -16,7 +16,7 @@ from qbound.core.labels import Labels
 from qbound.core.mdp import Outcomes, SparseMDP
 from qbound.core.pairs import END, Pairs
 from qbound.learners.rules.tree import Cells, Growth, Node, grow
-from qbound.learners.simulated.candidates import Candidate
+from qbound.learners.simulated.candidates import RuleSet
 from qbound.learners.simulated.experience import Experience, Steps
 from qbound.planning.bellman import backup, resolvent_of
 from qbound.planning.optimal import optimise
@@ -29,7 +29,7 @@ REGION_SAMPLE = 60_000  # the states from which the regions are cut
 ROUGH = 1e-8  # the residual of a linear solve
 
 
-class Values(NamedTuple):
+class ModelValues(NamedTuple):
     """Those of a policy in the model."""
 
     start: float
@@ -38,7 +38,7 @@ class Values(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Counted:
+class CountedModel:
     """Every state of the model has every action. Each has some `cases`, which stand for it."""
 
     mdp: SparseMDP
@@ -50,7 +50,7 @@ class Counted:
     offered: Mask  # cases × actions
 
     @classmethod
-    def of(cls, experience: Experience, gamma: float, keep: Ints) -> "Counted":
+    def of(cls, experience: Experience, gamma: float, keep: Ints) -> "CountedModel":
         """`keep` are places among the states that are to be cases whatever else is."""
         states, steps, rng = experience.states(), experience.steps(), experience.rng
         columns, offers = experience.columns(states.x), experience.offered()
@@ -80,13 +80,13 @@ class Counted:
         pairs = self.mdp.pairs
         return np.asarray(1 / np.diff(pairs.offsets)[pairs.state])
 
-    def following(self, candidate: Candidate) -> Floats:
+    def following(self, candidate: RuleSet) -> Floats:
         """Likewise a candidate, which acts at random where its action is not offered."""
         pairs, pair = self.mdp.pairs, self.mdp.pairs.find(self.state, candidate.on(self.cases))
         taken = np.bincount(pair[pair >= 0], minlength=len(pairs)) / self.cases_in[pairs.state]
         return np.asarray(taken + (1 - pairs.total(taken))[pairs.state] * self.at_random())
 
-    def values(self, probability: Floats) -> Values:
+    def values(self, probability: Floats) -> ModelValues:
         """An action that a state does not have is worth as much as its worst."""
         mdp, pairs = self.mdp, self.mdp.pairs
         resolvent = resolvent_of(mdp, probability, ROUGH)
@@ -94,7 +94,7 @@ class Counted:
         own, visits = backup(mdp, values), resolvent.occupancy(mdp.start).clip(0)
         q = np.repeat(-pairs.largest(-own)[:, None], len(pairs.actions), axis=1)
         q[pairs.state, pairs.action] = own
-        return Values(float(mdp.start @ values), q, visits / visits.sum())
+        return ModelValues(float(mdp.start @ values), q, visits / visits.sum())
 
     @property
     def cases_in(self) -> Ints:

@@ -7,8 +7,8 @@ import numpy as np
 
 from qbound.core.arrays import Floats
 from qbound.learners.rules.tree import BINS, Cells, Node
-from qbound.learners.simulated.candidates import Candidate, Lists, PolicyTree, cut_after
-from qbound.learners.simulated.counted import Counted, Values
+from qbound.learners.simulated.candidates import Lists, PolicyTree, RuleSet, cut_after
+from qbound.learners.simulated.counted import CountedModel, ModelValues
 from qbound.learners.simulated.policy_tree import policy_tree
 
 IMPROVEMENTS = 4  # of each tree
@@ -16,7 +16,7 @@ ELSEWHERE = 0.02  # of the weight, spread as the steps were, so that every state
 MOST_STUMPS = 2_000
 
 
-def stumps(counted: Counted, max_rules: int, rng: np.random.Generator) -> list[Candidate]:
+def stumps(counted: CountedModel, max_rules: int, rng: np.random.Generator) -> list[RuleSet]:
     """Each single action, and then each two on the sides of one cut, the plainest cuts first.
 
     They hold a course for many steps, and so get to where random actions never do.
@@ -26,7 +26,7 @@ def stumps(counted: Counted, max_rules: int, rng: np.random.Generator) -> list[C
         _cells(counted, counted.visits[counted.state] / counted.cases_in[counted.state]),
         np.empty(0, np.int64),
     )
-    found: list[Candidate] = [
+    found: list[RuleSet] = [
         PolicyTree.of(cells, Node(nowhere), [action]) for action in range(actions)
     ]
     numbers = [
@@ -48,7 +48,7 @@ def stumps(counted: Counted, max_rules: int, rng: np.random.Generator) -> list[C
     return found
 
 
-def improved(counted: Counted, max_rules: int) -> list[Candidate]:
+def improved(counted: CountedModel, max_rules: int) -> list[RuleSet]:
     """A tree of `max_rules` leaves, one of half as many, and so on."""
     best = counted.values(counted.best())
     cells = _cells(counted, _weight(counted, best))
@@ -59,7 +59,7 @@ def improved(counted: Counted, max_rules: int) -> list[Candidate]:
     ]
 
 
-def listed(counted: Counted, max_rules: int) -> list[Candidate]:
+def listed(counted: CountedModel, max_rules: int) -> list[RuleSet]:
     """For states that are one label each: the optimal policy, if it takes few enough actions."""
     pairs = counted.mdp.pairs
     action = pairs.action[counted.best() > 0][counted.state]
@@ -71,7 +71,7 @@ def listed(counted: Counted, max_rules: int) -> list[Candidate]:
 
 
 def _iterated(
-    counted: Counted, cells: Cells, values: Values, leaves: int
+    counted: CountedModel, cells: Cells, values: ModelValues, leaves: int
 ) -> Iterator[tuple[float, PolicyTree]]:
     """Trees, each with its value. The first imitates the policy that has those `values`.
 
@@ -87,14 +87,14 @@ def _iterated(
         yield values.start, tree
 
 
-def _weight(counted: Counted, values: Values) -> Floats:
+def _weight(counted: CountedModel, values: ModelValues) -> Floats:
     """Each case's share of a policy's occupancy."""
     seen = counted.visits + 1
     share = (1 - ELSEWHERE) * values.occupancy + ELSEWHERE * seen / seen.sum()
     return np.asarray((share / counted.cases_in)[counted.state])
 
 
-def _cells(counted: Counted, weight: Floats) -> Cells:
+def _cells(counted: CountedModel, weight: Floats) -> Cells:
     """Cut finely where the weight is: at each of the commonest whole numbers, and at zero."""
     x, edges = counted.cases, {}
     for column, values in zip(counted.columns, x.T, strict=True):

@@ -20,8 +20,8 @@ from qbound.core.arrays import Ints
 from qbound.core.errors import InputError
 from qbound.core.progress import announce
 from qbound.io.models.names import labels_of
-from qbound.learners.simulated.candidates import Candidate
-from qbound.learners.simulated.counted import MOST_CASES, Counted
+from qbound.learners.simulated.candidates import RuleSet
+from qbound.learners.simulated.counted import MOST_CASES, CountedModel
 from qbound.learners.simulated.experience import NEGLIGIBLE, Experience
 from qbound.learners.simulated.proposals import improved, listed, stumps
 from qbound.policies.policy import Policy
@@ -76,7 +76,7 @@ class PolicySearch:
         most = math.isqrt(EPISODE_SCALE * experience.budget)
         return min(most, self.horizon or most)
 
-    def _explore(self, leaders: Sequence[Candidate], steps: float) -> float:
+    def _explore(self, leaders: Sequence[RuleSet], steps: float) -> float:
         """Play the leaders in turn, or else random actions. Returns their mean return."""
         experience, rng, returns = self.experience, self.experience.rng, list[float]()
         restarts = 0 if experience.met is None else steps / 2
@@ -94,11 +94,11 @@ class PolicySearch:
                     experience.episode(leader, max(EXPLORING), RESTART_STEPS, self._seed(), start)
         return float(np.mean(returns))
 
-    def _race(self, rivals: Sequence[Candidate], steps: float) -> list[Candidate]:
+    def _race(self, rivals: Sequence[RuleSet], steps: float) -> list[RuleSet]:
         """Best first, by successive halving on common seeds (Karnin, Koren and Somekh, 2013)."""
         experience, order = self.experience, list(rivals)
         stop = min(experience.taken + steps, experience.budget)
-        returns: dict[Candidate, list[float]] = {rival: [] for rival in order}
+        returns: dict[RuleSet, list[float]] = {rival: [] for rival in order}
         running = len(order)
         while running > 1:
             stage = experience.taken + (stop - experience.taken) / math.ceil(math.log2(running))
@@ -118,25 +118,25 @@ class PolicySearch:
             running = -(-len(played) // 2)
         return order
 
-    def _ranked(self, counted: Counted, rivals: Sequence[Candidate]) -> list[Candidate]:
+    def _ranked(self, counted: CountedModel, rivals: Sequence[RuleSet]) -> list[RuleSet]:
         values = [counted.values(counted.following(rival)).start for rival in rivals]
         return self._by_merit(rivals, values)
 
-    def _by_merit(self, rivals: Sequence[Candidate], values: Sequence[float]) -> list[Candidate]:
+    def _by_merit(self, rivals: Sequence[RuleSet], values: Sequence[float]) -> list[RuleSet]:
         cost = RULE_COST * abs(max(values, default=0) - self._at_random)
         merit = {
             rival: value - cost * rival.length for rival, value in zip(rivals, values, strict=True)
         }
         return sorted(rivals, key=lambda rival: -merit[rival])
 
-    def _counted(self) -> Counted:
+    def _counted(self) -> CountedModel:
         """An episode of at most T steps is planned for as if its discount were at most 1 − 1/T."""
         experience = self.experience
         steps = min(filter(None, (self.horizon, experience.time_limit, self._episode_steps)))
         gamma = min(experience.gamma, 1 - 1 / (steps + NEGLIGIBLE))
-        return Counted.of(experience, gamma, self._breaches)
+        return CountedModel.of(experience, gamma, self._breaches)
 
-    def _proposed(self, counted: Counted) -> list[Candidate]:
+    def _proposed(self, counted: CountedModel) -> list[RuleSet]:
         column, *others = counted.columns
         closed = (
             bool(self.declared) or column.kind == "category" or counted.visits.min() >= WELL_KNOWN
@@ -145,7 +145,7 @@ class PolicySearch:
         lists = listed(counted, self.max_rules) if is_label and closed else []
         return [*improved(counted, self.max_rules), *lists]
 
-    def _allowed(self, rivals: Sequence[Candidate]) -> list[Candidate]:
+    def _allowed(self, rivals: Sequence[RuleSet]) -> list[RuleSet]:
         """Those that keep to the actions of every state that was met. A breach becomes a case."""
         offered, (x, offer) = self.experience.offered(), self.experience.states()
         if offered.all():
@@ -160,7 +160,7 @@ class PolicySearch:
             allowed += [rival] * (not len(breaches))
         return allowed
 
-    def _as_policy(self, ranked: Sequence[Candidate]) -> Policy:
+    def _as_policy(self, ranked: Sequence[RuleSet]) -> Policy:
         if not ranked:
             raise InputError(
                 f"No {self.max_rules} rules were found that keep to the actions of every state. "
