@@ -11,8 +11,8 @@ from qbound.core.errors import InputError
 from qbound.core.text import listing, shorten
 
 UNKNOWN = -1
-MAX_STATES = 5_000_000
-MAX_PAIRS = 20_000_000
+MAX_STATES = 5_000_000  # a guard on memory: a state with more labels is nearly always an id
+MAX_PAIRS = 20_000_000  # likewise, for the arrays with an entry a pair
 # A state column keeps its name in our tables when there are several, so it cannot have these.
 RESERVED = (
     "action",

@@ -12,7 +12,7 @@ from qbound.io.formats.table import may_be_id
 from qbound.io.guards.labels import ID_NAME
 from qbound.io.sort import Piece
 
-MOST_CARRIED = 8
+MOST_CARRIED = 8  # of the columns without a role, to be checked as ids
 MOST_READ, MOST_CELLS = 64, 1 << 21  # so a longer log has fewer of its columns looked at
 _FEWEST_GROUPS = 10
 _REPEATED = 0.05  # the least share of the rows that repeat another's value

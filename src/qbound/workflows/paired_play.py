@@ -25,7 +25,7 @@ from qbound.simulators.players.player import Draws, EpisodePlan, Played, Player
 from qbound.simulators.streams import derived_seed
 from qbound.workflows.monte_carlo import CLEAR_CORRELATION, MOST_CORRELATION, Mean, PlayScores
 
-EPISODES = 1_000
+EPISODES = 1_000  # by default, and before the first look at the width
 GROWTH = 8  # the most by which one round multiplies them
 MOST_EPISODES = 20_000_000
 MOST_EPISODES_A_TASK = 10_000

@@ -24,10 +24,10 @@ from qbound.io.models.names import as_given
 from qbound.io.models.table import parts_of_table, table_of
 from qbound.planning.optimal import optimise
 
-PLAYED_STEPS = 4_000
-LONGEST_EPISODE = 100
+PLAYED_STEPS = 4_000  # in the environment, to check its table
+LONGEST_EPISODE = 100  # of that check, so that it sees many starts
 EXPLORATION = 1.0, 0.1, 0.3  # of episodes in turn: random actions seldom get as far as good ones
-FALSE_ALARM = 1e-7
+FALSE_ALARM = 1e-7  # the chance of refusing a true table, shared among the outcomes seen
 
 
 class _Row(NamedTuple):
