@@ -222,7 +222,7 @@ def test_a_result_of_play_comes_back(tmp_path):
     (result := sample_of_play()).save(tmp_path)
     loaded = qbound.load(tmp_path)
     assert (str(loaded), loaded.to_dict()) == (str(result), result.to_dict())
-    assert (loaded.runs, loaded.to_dict()["steps"]) == (result.runs, 80_000)
+    assert (loaded.runs, loaded.runs.steps) == (result.runs, 80_000)
     assert loaded.changes().is_empty()
 
 

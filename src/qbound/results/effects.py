@@ -81,8 +81,6 @@ class Effects(Savable, Section):
                 "effects": self.effect_table.to_dicts(),
                 "values": self.value_table.to_dicts(),
                 "balance": self.balance_table.to_dicts(),
-                "gaps": self.support.gaps,
-                "reading": self.reading,
                 "censoring": self.censoring,
                 "warnings": self.warnings,
                 "rows": self.facts and self.facts.rows,

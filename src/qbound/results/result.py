@@ -136,8 +136,6 @@ class Result(Saved, Section):
                 **self._rules_as_json(),
                 "margins": self.doubts.margins,
                 "outcomes": self.trade_offs.outcomes,
-                "gaps": self.support.gaps,
-                "reading": self.reading,
                 "censoring": self.censoring,
                 "warnings": self.warnings,
                 **self._sizes_as_json(),
@@ -157,11 +155,9 @@ class Result(Saved, Section):
 
     def _sizes_as_json(self) -> dict[str, Any]:
         """The same keys for a log and for a model, with null for those that do not apply."""
-        sizes = dict.fromkeys(each.name for kind in (Facts, Runs) for each in fields(kind))
-        for section in (self.facts, self.runs):
-            sizes |= asdict(section) if section else {}
-        del sizes["shares"]
-        return sizes
+        sizes = asdict(self.facts) if self.facts else dict.fromkeys(f.name for f in fields(Facts))
+        del sizes["stages"]
+        return sizes | ({"episodes": self.runs.episodes} if self.runs else {})
 
     def _contents(self) -> Contents:
         label = self.constant_action
