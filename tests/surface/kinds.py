@@ -45,6 +45,34 @@ def coupons(**roles):
     return qbound.read_log(pl.DataFrame(columns | decided), reward="spend", **roles)
 
 
+def trial(**roles):
+    """A drug delays death under 60, and hastens it above. Some patients leave before it."""
+    rng = np.random.default_rng(0)
+    age, drug = rng.integers(40, 80, 600), rng.random(600) < 0.5
+    death, leaving = rng.exponential(np.where(drug == (age < 60), 30, 5)), rng.uniform(5, 60, 600)
+    columns = {"age": age, "action": np.where(drug, "drug", "none"), "w": 1 + (age > 70)}
+    seen = {"reward": np.minimum(death, leaving), "died": death < leaving}
+    frame = pl.DataFrame(columns | seen)
+    return qbound.read_log(frame, features="age", event="died", randomized=True, **roles)
+
+
+def timed_log():
+    """Replacing a machine takes three times as long as keeping it."""
+    frame = machine_log().table().with_columns(hours=1 + 2 * (pl.col("action") == "replace"))
+    return qbound.read_log(frame, duration="hours")
+
+
+def timed_step(state, speed, rng):
+    queue, reward, _ = step(state[0], speed, rng)
+    reward += 3 * (speed == "fast") * (state[0] > 0)
+    return (queue, int(speed == "fast")), reward, False, 1 + (speed == "slow")
+
+
+def timed_shop():
+    named = {"actions": ["slow", "fast"], "columns": ["queue", "hurried"]}
+    return qbound.Simulator(timed_step, start=(0, 0), timed=True, gamma=0.9, **named)
+
+
 def own_step(t):
     return t**-0.6
 
@@ -69,6 +97,7 @@ SWEEPS = {
         {"common_random_numbers": True, "checkpoints": [20, 100]},
     ),
     "version-2/own-step": lambda: (machine(), {"method": qbound.AveragedQ(step=own_step)}),
+    "version-3/timed-sweeps": lambda: (timed_shop(), {}),
 }
 OTHERS = {
     "version-1/fit-of-labels": lambda: qbound.fit(machine_log(), gamma=0.9),
@@ -105,6 +134,19 @@ OTHERS = {
     "version-3/effects": lambda: qbound.effects(
         coupons(features=["age", "region"], costs={"coupon": 0.5}), by=["region", "age"]
     ),
+    "version-3/effects-on-survival": lambda: qbound.effects(trial(weight="w"), by="age"),
+    "version-3/survival": lambda: qbound.fit(trial(follow_up=20)),
+    "version-3/durations": lambda: qbound.fit(timed_log(), gamma=0.95),
+    "version-3/baseline": lambda: qbound.fit(
+        coupons(features=["age", "region"], minimize=True), baseline=qbound.always("none")
+    ),
+    "version-3/played": lambda: qbound.play(
+        machine(), qbound.solve(machine()), baseline=qbound.always("keep"), episodes=100
+    ),
+    "version-3/played-on-average": lambda: qbound.play(
+        machine(), qbound.always("replace"), criterion="average"
+    ),
+    "version-3/fit-of-simulator": lambda: qbound.fit(timed_shop(), samples=20_000),
 }
 
 

@@ -13,7 +13,7 @@ MEMBERS = {
     "log": "table",
     "policy": "table plot rules sql",
     "interval": "estimate lower upper level claim simultaneous to_dict",
-    "warning": "code message",
+    "warning": "code message accepted",
     "result": "policy warnings settings table to_dict save plot verdict value logged_value "
     "improvement floor unsupported episodes_needed changes data_needed estimator margins "
     "constant_action over_constant tolerated_confounding detectable_gain outcomes baseline_value",
@@ -25,7 +25,7 @@ MEMBERS = {
     "mdp": "gamma from_arrays from_table from_gymnasium",
     "LCBQ": "online",
     "VRLCBQ": "online",
-    "online": "update q",
+    "online": "update q policy",
 }
 MADE_BY_QBOUND = {
     "Caveat",

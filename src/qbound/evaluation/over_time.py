@@ -28,7 +28,7 @@ from qbound.scores.anytime import REPEATED_LOOKS, at_any_time
 from qbound.scores.interval import End, Scores, interval
 from qbound.splits.split import TRAINING, Split
 
-SLICES = 48  # of the dates, each with as many rows; a choice that 2, 3, 4, 6, 8 and 12 divide
+SLICES = 48  # of the dates, each with as many rows
 PERIODS = 8  # in which the gain is shown
 SAMPLED_DATES = 100_000  # a larger log is sliced by an even sample of about this size
 
