@@ -6,7 +6,6 @@ import polars as pl
 import pytest
 
 import qbound
-from qbound.cli import demo
 from qbound.report.settings import command_of
 from tests.results.samples import sample
 
@@ -173,9 +172,9 @@ def test_recommend_says_when_it_passes_over_an_edited_policy(run):
 
 
 def test_the_demo_ends_on_a_verdict_and_covers_the_truth(run, monkeypatch):
-    made = demo._run(0)
-    monkeypatch.setattr(demo, "_run", lambda seed: made)
-    told, printed = run("demo").out, run("demo --json").json
+    told = run("demo --out shown").out
+    monkeypatch.setattr(qbound, "fit", lambda *_, **__: qbound.load("shown"))  # to fit just once
+    printed = run("demo --json").json
     assert told.endswith("Verdict: improves\n")
     assert f"the true gain is known: {printed['true_improvement']:+.1f}, inside" in " ".join(
         told.split()

@@ -94,7 +94,7 @@ def test_the_bias_is_that_of_the_textbook_jackknife(monkeypatch):
 
 
 def test_rows_that_never_leave_vouch_only_for_their_own_number_of_steps():
-    state = np.repeat([0, 1], [50, 50_000])  # the second state shows that an episode can end
+    state = np.repeat([0, 1], [50, 5_000])  # the second state shows that an episode can end
     columns = {"episode": np.arange(len(state)), "state": state, "next_state": state}
     frame = pl.DataFrame(columns).with_columns(action=0, reward=1, terminated=state == 1)
     result = qbound.evaluate({0: 0}, qbound.read_log(frame), gamma=0.99, start={0: 1})

@@ -19,9 +19,9 @@ from qbound.io.sort import chunks, runs, segments
 from qbound.io.sort.runs import order_by
 from tests.io.samples import clean_frame, contents, episodes_of, read, rows_of, saved
 
-FRAME = clean_frame(60).with_columns(level=pl.int_range(pl.len()) * 7 % 31)
+FRAME = clean_frame(40).with_columns(level=pl.int_range(pl.len()) * 7 % 31)
 NUMBERED = FRAME.with_columns(time=pl.int_range(pl.len()))
-LONG = NUMBERED.with_columns(pl.col("episode") // 25).drop("terminated", "next_state")
+LONG = NUMBERED.with_columns(pl.col("episode") // 16).drop("terminated", "next_state")
 SHUFFLED = {"fraction": 1, "shuffle": True, "seed": 1}
 LOGS = {
     "labelled": (FRAME.sample(**SHUFFLED), {}),

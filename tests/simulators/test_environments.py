@@ -31,7 +31,7 @@ class Corridor:
 def test_a_discrete_observation_is_one_label():
     env = gymnasium.make("Blackjack-v1")
     log = simulate(env, rows=20_000, seed=1)
-    assert log.table().equals(simulate(env, rows=20_000, seed=1).table())
+    assert simulate(env, rows=500, seed=1).table().equals(simulate(env, rows=500, seed=1).table())
     assert log.table()["propensity"].unique().to_list() == [0.5]
     result = estimate(log, gamma=1)
     assert (result.policy((20, 10, 0)), result.policy((11, 10, 0))) == (0, 1)

@@ -1,5 +1,7 @@
 """No outcome reaches a stage that it tests."""
 
+from functools import cache
+
 import numpy as np
 import polars as pl
 import pytest
@@ -43,17 +45,30 @@ def reversed_beyond(stage, frame, features, holdout=None):
     return frame.with_columns(pl.col("reward") * sign)
 
 
+@cache
+def watched(problem, stage, holdout, streamed):
+    """A result, with what each stage learned. Beyond any `stage`, the rewards are reversed."""
+    (frame, features, gamma), in_stages, learned = problem(), stages.in_stages, []
+
+    def watching(space, schedule):
+        for found in in_stages(space, schedule):
+            learned.append((space.policy(found.tree).rules().rows(), found.advantage.value))
+            yield found
+
+    if stage is not None:
+        frame = reversed_beyond(stage, frame, features, holdout)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(stages, "in_stages", watching)
+        if streamed:
+            patch.setattr(sampling, "SAMPLE_ROWS", 1_000)
+        return fit(frame, features, gamma, holdout=holdout), learned
+
+
 @pytest.mark.parametrize("problem", [offers, accounts])
 @pytest.mark.parametrize("holdout", [None, 0.4], ids=["in stages", "one split"])
 @pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
-def test_unlearned_outcomes_never_reach_the_policy(problem, holdout, streamed, monkeypatch):
-    frame, features, gamma = problem()
-    if streamed:
-        monkeypatch.setattr(sampling, "SAMPLE_ROWS", 1_000)
-    honest, other = (
-        fit(each, features, gamma, holdout=holdout)
-        for each in (frame, reversed_beyond(-1, frame, features, holdout))
-    )
+def test_unlearned_outcomes_never_reach_the_policy(problem, holdout, streamed):
+    honest, other = (watched(problem, stage, holdout, streamed)[0] for stage in (None, -1))
     assert honest.policy.rules()["action"].is_not_null().any()
     assert other.policy.rules().equals(honest.policy.rules())
     assert other.table()["q"].equals(honest.table()["q"])
@@ -61,19 +76,7 @@ def test_unlearned_outcomes_never_reach_the_policy(problem, holdout, streamed, m
 
 
 @pytest.mark.parametrize(("problem", "stage"), [(offers, 0), (offers, 2), (accounts, 1)])
-def test_outcomes_that_only_later_stages_learn_from_leave_the_earlier_alone(
-    problem, stage, monkeypatch
-):
-    (frame, features, gamma), in_stages, learned = problem(), stages.in_stages, []
-
-    def watched(space, schedule):
-        for found in in_stages(space, schedule):
-            learned.append((space.policy(found.tree).rules().rows(), found.advantage.value))
-            yield found
-
-    monkeypatch.setattr(stages, "in_stages", watched)
-    fit(frame, features, gamma)
-    fit(reversed_beyond(stage, frame, features), features, gamma)
-    honest, other = learned[: len(STAGES)], learned[len(STAGES) :]
+def test_outcomes_that_only_later_stages_learn_from_leave_the_earlier_alone(problem, stage):
+    honest, other = (watched(problem, each, None, False)[1] for each in (None, stage))
     assert other[: stage + 1] == honest[: stage + 1]
     assert other[stage + 1 :] != honest[stage + 1 :]
