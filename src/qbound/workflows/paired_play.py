@@ -23,9 +23,9 @@ from qbound.core.text import plural
 from qbound.scores.interval import interval
 from qbound.simulators.players.player import Draws, EpisodePlan, Played, Player
 from qbound.simulators.streams import derived_seed
-from qbound.workflows.monte_carlo import CLEAR_CORRELATION, MOST_CORRELATION, Mean, Scored
+from qbound.workflows.monte_carlo import CLEAR_CORRELATION, MOST_CORRELATION, Mean, PlayScores
 
-EPISODES = 1_000
+EPISODES = 1_000  # by default, and before the first look at the width
 GROWTH = 8  # the most by which one round multiplies them
 MOST_EPISODES = 20_000_000
 MOST_EPISODES_A_TASK = 10_000
@@ -136,7 +136,7 @@ class PairedPlay:
             yield played
 
     def _half_width(self) -> float:
-        found = interval(Scored.of(self.played).headline, self.level)
+        found = interval(PlayScores.of(self.played).headline, self.level)
         return max(found.upper - found.estimate, found.estimate - found.lower)
 
     def _note_shortfall(self, precision: float | None) -> None:
