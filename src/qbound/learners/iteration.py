@@ -55,7 +55,7 @@ def robust_greedy(task: Task, scores: Floats) -> Floats:
 
 def if_robust(task: Task, probability: Floats, scores: Floats) -> Floats:
     """The policy, abstaining where confounding could undo its lead over practice."""
-    if task.estimand.confounding == 1:
+    if not task.confounding_cost.any():
         return probability
     pairs = task.counts.pairs
     lead = pairs.total(

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from qbound.core.arrays import Floats, Mask, ratio, sum_by
+from qbound.core.errors import Caveat
 from qbound.core.log import CaseLog
 from qbound.core.pairs import Pairs
 from qbound.evaluation.limits import Limit
@@ -15,6 +16,7 @@ from qbound.evaluation.plug_in.estimator import PlugIn
 from qbound.evaluation.registry import estimator_for
 from qbound.evaluation.trial import Trial
 from qbound.evaluation.unseen import seen_to_the_end
+from qbound.learners.deconfounding import Deconfounded
 from qbound.learners.fallback import Rival, decided, may_abstain
 from qbound.learners.forecast import expected_test_counts
 from qbound.learners.task import Learned, Learner, Task
@@ -29,6 +31,7 @@ SLIVER = 0.01  # of a state's cases; the test's worst case for more would outwei
 
 def learn_table(
     trial: Trial,
+    fair: Deconfounded,
     learner: Learner,
     allowed: Allowed | None,
     baseline: Policy | None,
@@ -39,8 +42,12 @@ def learn_table(
     tested = expected_test_counts(training, folds, split.at_random) if split.tested else None
     may = permitted(allowed, trial.log, trial.table)
     supported = _supported(trial) & seen_to_the_end(trial)
-    task = Task(trial.estimand, training, _Replay(trial), may, tested, supported)
+    replay = _Replay(trial, fair.shift)
+    task = Task(trial.estimand, fair.counts, replay, may, tested, supported, fair.premium)
     learned, budgets, rival = learner._learn(task), None, _rival(trial, baseline, allowed)
+    if learned.floor is not None and fair.shift is not None:
+        said = "There is no finite-sample floor: practice went by more than the state."
+        learned = replace(learned, floor=None, warnings=(Caveat("no-floor", said),))
     if rival or limits:
         from qbound.learners.constrained.tables import constrained_table
 
@@ -112,8 +119,8 @@ def _without_loops(trial: Trial, probability: Floats) -> Floats:
 class _Replay:
     """The training rows, in order, as often as a learner asks for them."""
 
-    def __init__(self, trial: Trial) -> None:
-        self._fetch = partial(_training_steps, trial)
+    def __init__(self, trial: Trial, shift: Floats | None) -> None:
+        self._fetch = partial(_training_steps, trial, shift)
         self._small = trial.log.rows <= KEPT_ROWS
         self._kept: list[Transitions] = []
 
@@ -123,7 +130,8 @@ class _Replay:
         return iter(self._kept) if self._small else self._fetch()
 
 
-def _training_steps(trial: Trial) -> Iterator[Transitions]:
+def _training_steps(trial: Trial, shift: Floats | None) -> Iterator[Transitions]:
     for chunk in trial.log.chunks():
         kept = trial.split.training(chunk) if trial.split.tested else slice(None)
-        yield trial.table.transitions(chunk).some(kept)
+        steps = trial.table.transitions(chunk).some(kept)
+        yield steps if shift is None else steps._replace(reward=steps.reward + shift[steps.pair])

@@ -27,6 +27,7 @@ class Task:
     allowed: Mask
     tested_visits: Floats | None  # about how many held-out rows each pair has
     supported: Mask | bool = True  # no gap in the raw columns' support runs through the pair
+    premium: Floats | float = 0.0  # what practice gains by knowing more than each pair's state
 
     @property
     def reward_range(self) -> tuple[float, float]:
@@ -71,11 +72,12 @@ class Task:
 
     @cached_property
     def confounding_cost(self) -> Floats:
-        """What hidden confounding of the assumed strength could take from each pair's value."""
+        """What taking each pair in practice's place may cost: its `premium`, and what hidden
+        confounding of the assumed strength could take."""
         if self.estimand.confounding == 1:
-            return np.zeros(len(self.counts.pairs))
+            return np.zeros(len(self.counts.pairs)) + self.premium
         noise = self.noise(self.behaviour_values)
-        return confounding_cost(noise, self.unknown, self.estimand.confounding)
+        return confounding_cost(noise, self.unknown, self.estimand.confounding) + self.premium
 
     @cached_property
     def may_abstain(self) -> Mask:

@@ -20,6 +20,7 @@ from qbound.io.keyed import Naming
 from qbound.io.policies import read_policy
 from qbound.io.subset import log_of
 from qbound.learners.auto import Auto
+from qbound.learners.deconfounding import Deconfounded
 from qbound.learners.iteration import best_constant
 from qbound.learners.registry import OwnLearner
 from qbound.learners.tables import learn_table, permitted, policy_of
@@ -74,7 +75,7 @@ class Learning:
         if callable(method):
             choice = replace(self._own(method), constant=self._constant())
         elif self.trial.has_states:
-            choice = replace(self._table(self.trial, method), constant=self._constant())
+            choice = replace(self._table(self.trial, self._fair, method), constant=self._constant())
         elif isinstance(method, Auto):
             choice = self._within_limits() if self.limits else self._rules()
         else:
@@ -86,6 +87,10 @@ class Learning:
     @property
     def _stage(self) -> Stage:
         return self.schedule.stages[0]
+
+    @cached_property
+    def _fair(self) -> Deconfounded:
+        return Deconfounded.of(self.trial)
 
     @cached_property
     def _space(self) -> "RuleSpace":
@@ -104,7 +109,7 @@ class Learning:
         if not trial.has_states:
             return self._always([(self._learner.best_constant(), self._stage)])
         allowed = permitted(self.allowed, trial.log, trial.table)
-        action = best_constant(trial.counts.training, trial.estimand, allowed)
+        action = best_constant(self._fair.counts, trial.estimand, allowed)
         return self._always([(action, self._stage)])
 
     def _always(self, found: Sequence[tuple[int | None, Stage]]) -> Changes:
@@ -118,8 +123,9 @@ class Learning:
                 last = action
         return changes
 
-    def _table(self, trial: Trial, learner: Learner) -> Choice:
-        learned, budgets = learn_table(trial, learner, self.allowed, self.baseline, self.limits)
+    def _table(self, trial: Trial, fair: Deconfounded, learner: Learner) -> Choice:
+        asked = self.allowed, self.baseline, self.limits
+        learned, budgets = learn_table(trial, fair, learner, *asked)
         table, q = trial.table, np.where(trial.counts.training.visits > 0, learned.q, np.nan)
         change = Change(policy_of(trial, learned, self.baseline, self.allowed), self._stage.tested)
         return Choice([change], table, (), q, learned.floor, learned.warnings, budgets)
@@ -156,7 +162,8 @@ class Learning:
     def _over_tree(self, learner: Learner) -> Choice:
         """A tabular learner, with the leaves of a tree as its states."""
         rules, actions = self._learner.states(self._learner.learn()[1]), self.trial.log.actions
-        choice = self._table(self.trial.in_states_of(rules), learner)
+        trial = self.trial.in_states_of(rules)
+        choice = self._table(trial, Deconfounded.of(trial), learner)
         state = choice.table.pairs.states.find(pl.DataFrame({"state": rules.texts}))
         policy = Policy.of(rules, actions, choice.policy.by_state(actions)[state, :-1])
         leaves = Caveat(
