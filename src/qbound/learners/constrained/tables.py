@@ -21,6 +21,7 @@ from qbound.evaluation.limits import Limit
 from qbound.evaluation.trial import Trial
 from qbound.learners.constrained.programme import Moves, Plan, Programme
 from qbound.learners.constrained.slack import Search
+from qbound.learners.deconfounding import Deconfounded
 from qbound.learners.fallback import Rival, decided, may_abstain
 from qbound.learners.iteration import MOST_ROUNDS
 from qbound.learners.shrinkage import Shrinkage
@@ -75,7 +76,7 @@ class Load:
     def of(cls, limit: Limit, trial: Trial, task: Task) -> "Load":
         """The training rows, counted again for the limit's measure."""
         own = trial.measuring(limit.measure(trial))
-        return cls(replace(task, estimand=own.estimand, counts=own.counts.training), limit.sign)
+        return cls(replace(task, estimand=own.estimand, counts=Deconfounded.of(own).counts), limit.sign)
 
     @cached_property
     def error(self) -> Floats:
