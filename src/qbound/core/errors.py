@@ -20,7 +20,7 @@ ACCEPTABLE = (
     *("leaky-feature", "limit-broken", "not-markov", "poor-overlap", "uneven-dropout"),
     *("unseen-transition", "unsupported"),
     *("cluster-confounds", "episode-confounds", "false-propensity", "telling-feature"),
-    *("time-confounds", "uneven-steps", "unnamed-episode", "unnamed-id"),
+    *("time-confounds", "uneven-steps", "unnamed-episode", "unnamed-id", "confounded-counts"),
     # learning one
     *("forbidden-practice", "no-floor", "unknown-labels", "vacuous-floor"),
     # models

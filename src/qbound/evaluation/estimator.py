@@ -23,6 +23,9 @@ class Assumption(Enum):
 
     FRESH_ROWS = "the tested rows played no part in choosing the policy"
     LARGE_SAMPLE = "the tested units are many, and show how rewards vary"
+    INDEPENDENT_UNITS = "nothing that units share sways both their actions and their outcomes"
+    ONE_HISTORY = "each row of an episode follows from the one before"
+    EVEN_STEPS = "steps that are discounted alike last about as long"
     IGNORABLE_CENSORING = "an episode that was cut off went on like others in the same case"
     SUPPORT = "the log has rows for what the policy does, wherever it leads"
     MARKOV = "what is logged of a case holds all of the past that bears on what follows"
@@ -37,6 +40,7 @@ ALWAYS_ASSUMED = frozenset(
     {
         Assumption.FRESH_ROWS,
         Assumption.LARGE_SAMPLE,
+        Assumption.INDEPENDENT_UNITS,
         Assumption.IGNORABLE_CENSORING,
         Assumption.SUPPORT,
     }

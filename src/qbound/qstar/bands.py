@@ -40,6 +40,20 @@ class Bands(NamedTuple):
         far, alone = np.full(len(q), np.inf), np.diff(pairs.offsets)[pairs.state] == 1
         return cls(q, -far, far, pairs.best(q), -far, alone)
 
+    def opened(self) -> "Bands":
+        """The same estimates, with no bounds on them."""
+        far = np.full(len(self.q), np.inf)
+        start, gain = (e and (e[0], -np.inf, np.inf) for e in (self.start, self.improvement))
+        return self._replace(
+            lower=-far,
+            upper=far,
+            value_lower=-far,
+            settled=np.zeros_like(self.settled),
+            value_upper=None if self.value_upper is None else far,
+            start=start,
+            improvement=gain,
+        )
+
     @property
     def widest(self) -> float:
         """The largest distance from an estimate to an end of its interval."""

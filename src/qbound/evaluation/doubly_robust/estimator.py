@@ -170,7 +170,7 @@ class Regressed:
         influence = partial(_influence, tested.scorer, parts)
         if tested.scorer.models.reader.shares[1] < 1:
             return partial(_scored_again, tested.scorer, influence)
-        return partial(_looked_up, tested.rows.place, influence(tested.rows, tested.terms))
+        return partial(looked_up, tested.rows.place, influence(tested.rows, tested.terms))
 
     def confounded(self, strength: float, side: int) -> Scores | None:
         """Nothing is hidden about an action whose chance was logged."""
@@ -231,7 +231,8 @@ def _scored_again(
     return influence
 
 
-def _looked_up(place: Ints, values: Floats, chunk: Cases) -> Floats:
+def looked_up(place: Ints, values: Floats, chunk: Cases) -> Floats:
+    """The `values` of the rows at those places, and 0 for the batch's others."""
     influence = np.zeros(len(chunk))
     own = slice(*place.searchsorted([chunk.first_row, chunk.first_row + len(chunk)]))
     influence[place[own] - chunk.first_row] = values[own]
