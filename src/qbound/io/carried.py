@@ -39,6 +39,7 @@ NUMBER_ROLES = ("propensity", "outcome", "weight", "event", "duration")  # need 
 _NO_LABELS = pl.Series(dtype=pl.String)
 _ROUNDING = 1e-6  # a propensity may be above 1 by this much
 _MOSTLY = 0.8  # a column of categories looks like numbers if this share of cells or labels are
+_WITH_UNIT = r"^-?\d+[.,]\d+ ?\p{L}[\p{L}/]{0,7}$"
 _ROWS_A_LEVEL = 10  # with fewer, adjusting for categories does little
 
 
@@ -162,7 +163,9 @@ class ColumnReader:
         if self.column.kind != "category" or not set(self.column.categories) <= set(spelled):
             return self
         scale = tuple(level for level in dict.fromkeys(spelled) if level)
-        return replace(self, column=replace(self.column, categories=scale, ordered=True))
+        return replace(
+            self, column=replace(self.column, categories=scale, ordered=True), warnings=()
+        )
 
     def floats(self, cells: Cells) -> Floats:
         """The column as the rows carry it."""
@@ -201,12 +204,18 @@ def _misread(name: str, role: Role, profile: Profile, labels: pl.Series) -> Iter
     """Categories that look like amounts or dates. A few of those serve well enough as labels."""
     numbers = labels.filter(is_number(labels))
     codes = numbers.str.contains(r"^0\d").any()
+    mostly = 1 / 2 if 2 * len(labels) > profile.cells else _MOSTLY  # such labels would be useless
     remedy = "If they are labels, name the column with --categories (categories= in Python)."
     if profile.dates:
         cause, many = str(profile.dates.refusal(name)), len(labels) > MANY_AMOUNTS
-    elif (
-        codes or max(len(numbers) / max(len(labels), 1), profile.numbers / profile.cells) < _MOSTLY
+    elif len(measured := labels.filter(labels.str.contains(_WITH_UNIT))) > MANY_AMOUNTS and (
+        len(measured) > len(labels) / 2
     ):
+        cause, many = (
+            f"Its cells, such as '{shorten(measured.sort()[0])}', have a unit. Take it off.",
+            True,
+        )
+    elif codes or max(len(numbers) / max(len(labels), 1), profile.numbers / profile.cells) < mostly:
         return
     elif profile.odd:
         cause = f"{profile.odd}, which is not a number. Correct such cells. {MISSING_REMEDY}"
@@ -215,7 +224,8 @@ def _misread(name: str, role: Role, profile: Profile, labels: pl.Series) -> Iter
         cause = f"Its cells, such as '{shorten(numbers.sort()[0])}', are text. Make them numbers."
         one_width = numbers.str.len_bytes().n_unique() == 1 and profile.narrowest > 4  # postcodes
         levels = role == "adjust" and profile.cells >= _ROWS_A_LEVEL * len(labels)
-        if not (many := len(numbers) > MANY_AMOUNTS and not (one_width or levels)):
+        declared = not profile.numbers and labels.str.contains(r"^\d+$").all()  # as categories
+        if not (many := len(numbers) > MANY_AMOUNTS and not (one_width or levels or declared)):
             return
     message = f"'{shorten(name)}' can only be read as categories, though it looks otherwise."
     yield (Refusal if many else Caveat)("mixed-column", f"{message} {cause} {remedy}")
