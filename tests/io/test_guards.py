@@ -95,6 +95,10 @@ def test_copies_within_a_named_cluster_are_one_piece_of_evidence():
         trial(reward=99 * BOUGHT - ARM),
         trial(action=np.array([9, 19, 99])[AGE % 3]),
         trial(action=AGE),
+        trial(reward=np.array([0, 4.99, 19.99, 99.99])[AGE % 4]),
+        trial(reward=AGE * BOUGHT - ARM),
+        trial(reward=1e18 * np.exp(NOISE)),
+        trial(pl.Series(AGE.astype(str), dtype=pl.Categorical)),
         trial(reward=10 * BOUGHT - ARM, action=AGE % 3 - 1),
     ],
 )
@@ -111,6 +115,10 @@ def test_honest_ties_and_real_nines_pass(frame):
         (trial(reward=with_code(900 * NOISE, -999)), "'reward' holds -999"),
         (trial(reward=with_code(BOUGHT, 9)), "'reward' holds 9"),
         (trial(reward=with_code(100 + NOISE, -1)), "'reward' holds -1"),
+        (trial(reward=with_code(AGE, -1)), "'reward' holds -1"),
+        (trial(reward=with_code(1 + AGE % 5, -9)), "'reward' holds -9"),
+        (trial(reward=with_code(1 + AGE % 5, 88)), "'reward' holds 88"),
+        (trial(reward=with_code(NOISE, -32768)), "'reward' holds -32768"),
         (trial(with_code(AGE, 99)), "'x' holds 99"),
         (trial(with_code(SCORE, 999.9).astype(np.float32)), "'x' holds 999.9"),
     ],
@@ -118,6 +126,17 @@ def test_honest_ties_and_real_nines_pass(frame):
 def test_a_code_for_not_recorded_is_refused_unless_it_is_listed(frame, words):
     refused(frame, "missing-code", words)
     assert not codes(frame, missing=words.split()[-1])
+
+
+def test_a_fill_value_is_refused_unless_it_is_listed():
+    refused(filled := trial(reward=with_code(NOISE, 1e20)), "missing-code", r"holds 1e\+20")
+    assert not codes(filled, missing=[1e20])
+
+
+def test_amounts_with_a_unit_or_among_many_notes_are_refused():
+    refused(trial([f"{each:.1f} kg" for each in 70 + 9 * SCORE]), "mixed-column", "have a unit")
+    noted = [f"{each:.3f}" if row % 3 else f"see note {row}" for row, each in enumerate(SCORE)]
+    refused(trial(noted), "mixed-column", "see note")
 
 
 def test_an_action_that_was_not_recorded_is_refused():
@@ -140,7 +159,11 @@ def test_amounts_are_refused_as_actions_with_edges_that_serve():
         (["north", "north."], "label-case"),
         (["usual care", "usual_care"], "label-case"),
         (["yes", "no", "Y"], "label-number"),
+        (["e-mail", "email"], "label-case"),
+        (["10 mg", "10mg"], "label-case"),
         (["2,5", "2.5", "x"], "label-number"),
+        ([".5", "0.5", "x"], "label-number"),
+        (["+1", "1", "x"], "label-number"),
         (["4.1E+15", "x"], "rounded-id"),
     ],
 )
@@ -241,3 +264,28 @@ def test_unused_columns_with_many_small_groups_are_carried_as_codes():
         assert (np.isnan(shop) == (age == 18)).all()
         assert len(set(zip(shop[age > 18], age[age > 18], strict=True))) == len(set(AGE)) - 1
         assert log.table().columns == ["action", "reward", "x"]
+
+
+@pytest.mark.parametrize("reward", [NOISE, BOUGHT])
+def test_episodes_that_were_copied_under_new_ids_are_refused(reward):
+    steps = trial(SEX, reward, episode=np.arange(N) // 6, time=np.arange(N) % 6)
+    again, roles = steps.with_columns(pl.col("episode") + N), {"state": "x", "features": None}
+    assert not codes(steps, **roles)
+    refused(pl.concat([steps, again]), "copied-rows", "Steps that are identical", **roles)
+
+
+def test_transitions_that_were_copied_unevenly_are_refused():
+    steps, roles = trial(SEX, next_state=AGE % 2), {"state": "x", "features": None}
+    assert not codes(steps, **roles)
+    refused(steps[COPYING["joined to orders"]], "copied-rows", **roles)
+
+
+@pytest.mark.parametrize("place", [N, 300])
+def test_a_total_is_known_though_it_was_rounded_or_sorted(place):
+    spent = np.exp(NOISE)
+    rows = trial(np.append(AGE, 0), np.insert(spent, place, spent.sum().round()), [*ARM, 0])
+    refused(rows, "totals-row", "the sum of all the others")
+
+
+def test_a_last_row_of_averages_is_refused():
+    refused(trial(action=[*ARM[1:].astype(str), "Average"]), "totals-row", "Average")

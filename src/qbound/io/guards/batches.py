@@ -17,8 +17,10 @@ from qbound.io.numbers import currencies_in
 SCIENTIFIC = r"^\d(?:[.,]\d+)?E\+[1-9]\d$"  # as a spreadsheet shows a long number
 _ROUNDED = r"^(?:\d{15}0+(?:\.0)?|\d(?:\.\d+)?e\+?(?:1[6-9]|[2-9]\d))$"
 _TOTAL = r"(?i)^(?:.*\s)?(?:(?:sub-?)?totals?|totaal|totale|sum|summe|gesamt\w*|overall)\W*$"
+_SUMMARY = f"{_TOTAL}|^(?:all|average|mean)$"  # as a sheet's last row may be called
 _SUMMED = 20  # a reward that is the sum of this many others, none of them 0, is no accident
 _VARIED = 100  # among fewer values of both signs, a small sum may well be one of them
+_DWARFS, _ROUNDING = 3, 0.01  # a reward so many times the others may be their sum, rounded
 _HEAD = 100  # the cells of a batch that tell its currency
 
 
@@ -99,21 +101,27 @@ def totals(
 def _labelled_totals(cells: Cells, last: Mask, rewards: Floats) -> Iterator[Caveat]:
     """A word such as Total, only in files' last rows or only beside the sum of the rows above."""
     some = cells.where(last | cells.values.str.ends_with("otal").fill_null(False).to_numpy())
-    if not (found := some.values.str.contains(_TOTAL).fill_null(False)).any():
+    if not (found := some.values.str.contains(_SUMMARY).fill_null(False)).any():
         return
     marked = cells.values.is_in(some.values.filter(found).implode()).fill_null(False)
     rows = np.flatnonzero(marked.to_numpy())
     starts = np.append(0, rows[:-1] + 1)
     above = np.append(0, np.nancumsum(rewards))
     sums = (rows - starts > 1) & np.isclose(rewards[rows], above[rows] - above[starts], rtol=1e-3)
-    if last[rows].all() or 2 * np.count_nonzero(sums & (rewards[rows] != 0)) > len(rows):
+    closing = last[rows].all() and 2 * len(rows) < len(last)
+    if closing or 2 * np.count_nonzero(sums & (rewards[rows] != 0)) > len(rows):
         yield _total(cells.named(marked))
 
 
 def _unlabelled_totals(reward: Cells, lasts: Ints, rewards: Floats) -> Iterator[Caveat]:
-    """A file's first or last reward that is the sum of all its others."""
+    """A file's first or last reward that is the sum of all its others. One that dwarfs them may
+    have been rounded, or sorted to any place."""
     firsts, numbers = np.append(0, lasts[:-1] + 1), np.nan_to_num(rewards)
-    half = np.add.reduceat(numbers, firsts) / 2
+    half, top = np.add.reduceat(numbers, firsts) / 2, int(np.abs(numbers).argmax())
+    if np.isclose(numbers[top], half[lasts.searchsorted(top)], rtol=_ROUNDING / 2, atol=0):
+        others = np.abs(np.delete(numbers, top))
+        if np.count_nonzero(others) >= _SUMMED and abs(numbers[top]) > _DWARFS * others.max():
+            yield _summing(reward, top)
     for ends in (lasts, firsts):
         for file in np.flatnonzero(np.isclose(numbers[ends], half, rtol=1e-6, atol=0)):
             own = numbers[firsts[file] : lasts[file] + 1]
@@ -121,8 +129,12 @@ def _unlabelled_totals(reward: Cells, lasts: Ints, rewards: Floats) -> Iterator[
             varied = len(np.unique(others)) >= min(_VARIED, 0.9 * len(others))
             striking = varied or abs(half[file]) > others.max(initial=0)
             if striking and np.count_nonzero(others) >= _SUMMED:
-                marked = pl.Series(np.arange(len(numbers)) == ends[file])
-                yield _total(reward.named(marked, "is {}, the sum of all the others"))
+                yield _summing(reward, ends[file])
+
+
+def _summing(reward: Cells, row: int) -> Caveat:
+    marked = pl.Series(np.arange(len(reward.values)) == row)
+    return _total(reward.named(marked, "is {}, the sum of all the others"))
 
 
 def _total(cell: str) -> Caveat:

@@ -7,6 +7,9 @@ rows tie too, so equal rows are held against what the log's own columns explain,
 - Where rewards seldom recur, equal ones should be no commoner than evenly spaced ones.
 - Where both recur, the numbers of equal rows should have no common factor.
 
+Steps between labelled states recur by nature. They are judged once they are in order, with the next
+state as a part of the case, and whole episodes by their numbers.
+
 Rows of one episode or cluster are one piece of evidence already, so they may be equal.
 """
 
@@ -18,6 +21,8 @@ import polars as pl
 
 from qbound.core.arrays import Floats, Ints, Keys
 from qbound.core.errors import Caveat
+from qbound.core.log import CaseLog
+from qbound.core.pairs import CENSORED
 from qbound.io.guards import Refusal
 
 SAMPLE_ROWS = 1 << 15
@@ -94,6 +99,37 @@ def copied_rows(
             "overlap. Copies would count as fresh evidence. Remove the duplicates, or name the "
             "column that says whose each row is with --cluster (cluster= in Python).",
         )
+
+
+def copied_steps(log: CaseLog) -> Iterator[Caveat]:
+    """The same for a log of states that is in order, from its first rows."""
+    if log.clustered or not log.labels or not log.transitions:
+        return
+    chunk = log.parts[0]()
+    size = min(len(chunk), 2 * SAMPLE_ROWS)
+    episode = chunk.bounds.searchsorted(np.arange(size), "right")
+    case = chunk.label[:size].astype(np.int64) << 32 | chunk.successor[:size] - CENSORED
+    steps = {"case": case, "action": chunk.action[:size], "reward": chunk.reward[:size]}
+    rows = pl.DataFrame(steps | {"unit": episode}).with_row_index("place")
+    apart = rows.unique([*_ROW, "unit"]) if log.labelled else rows
+    noisy = _counted(apart, _ROW).filter(pl.len().over("case", "action") >= _SEVERAL)
+    tied = (noisy["count"] - 1).sum() >= max(_MATERIAL * size, 1) and _by_rewards(noisy).height
+    if tied or (log.labelled and size == log.rows and _episodes_multiplied(rows)):
+        yield Refusal(
+            "copied-rows",
+            "Steps that are identical in state, action, reward and next state repeat far more "
+            "often than chance explains, as after a join or with exports that overlap. Copies "
+            "would count as fresh evidence. Remove the duplicates, or name the column that says "
+            "whose each row is with --cluster (cluster= in Python).",
+        )
+
+
+def _episodes_multiplied(rows: pl.DataFrame) -> bool:
+    """Whether every episode comes a multiple of some number of times."""
+    steps = pl.struct(*_ROW, step=pl.int_range(pl.len()).over("unit")).hash() // len(rows)
+    paths = rows.with_columns(path=steps).group_by("unit").agg(pl.col("path").sum())
+    counts = paths["path"].value_counts()["count"].to_numpy()
+    return bool(len(counts) >= _SEVERAL and np.gcd.reduce(counts) > 1)
 
 
 def _counted(rows: pl.DataFrame, by: tuple[str, ...]) -> pl.DataFrame:

@@ -25,7 +25,17 @@ _ROWS_A_VALUE = 3  # with fewer, labels hardly repeat
 _ROWS_A_DECIMAL = 30
 _SUGGESTED_BINS = 4
 ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid))$|[a-z]I[dD]$")
-_UNRECORDED = (*EMPTY_MARKS, "?", ".", "unknown", "missing", "not recorded", "(blank)", "(null)")
+_UNRECORDED = (
+    *EMPTY_MARKS,
+    "?",
+    ".",
+    "unknown",
+    "missing",
+    "not recorded",
+    "n.a.",
+    "(blank)",
+    "(null)",
+)
 
 
 def spellings(labels: pl.Series, several_files: bool, acted_on: bool) -> Iterator[Caveat]:
@@ -51,6 +61,9 @@ def looks(labels: pl.Series) -> pl.Series:
     look = pl.first().str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
     look = look.str.replace_all(r"\p{Cf}", "").str.replace(r"(\p{L}{2})\.$", "$1")
     look = look.str.replace_all(r"(\p{L}{2})[_-](\p{L})", "$1 $2")
+    look = look.str.replace(r"^(\p{L})-(\p{L}{4,})$", "$1$2").str.replace(
+        r"^([\d.]+) (\p{L}+)$", "$1$2"
+    )
     return labels.to_frame().select(look).to_series()
 
 
@@ -66,9 +79,10 @@ def _letter_case(labels: pl.Series) -> Iterator[Caveat]:
 
 def _numbers(labels: pl.Series, several_files: bool) -> Iterator[Caveat]:
     """1.1 and 1.10 may be two versions in one file, but are likely one number from two."""
-    if not labels.str.contains(r"\d[.,]\d").any():
+    if not labels.str.contains(r"[.,+]\d").any():
         return
     look = labels.str.replace(r"^(-?\d+),(\d+)$", "$1.$2").str.replace(r"^(-?\d+)\.0+$", "$1")
+    look = look.str.replace(r"^\+(\d+(?:\.\d+)?)$", "$1").str.replace(r"^(-?)\.(\d+)$", "${1}0.$2")
     if several_files:
         look = look.str.replace(r"^(-?\d+\.\d*[1-9])0+$", "$1")
     if shown := _alike(labels, look):
