@@ -12,6 +12,7 @@ from qbound.core.progress import tracked
 from qbound.core.text import listing, shorten
 from qbound.io.columns import argument
 from qbound.io.guards import Refusal
+from qbound.io.guards.copies import copied_steps
 from qbound.io.sort.caveats import log_caveats
 from qbound.io.sort.chunks import cut_into_parts
 from qbound.io.sort.pieces import Piece, SortOptions, SortPlan, pieces_of, read_each
@@ -49,7 +50,7 @@ def _sorted(
     rows, labelled = sum(run.rows for run in runs), "episode" in plan.roles
     declared = plan.options.ends is not None or "terminated" in plan.roles
     found = log_caveats(pairs, seen, totals, rows, plan)
-    return CaseLog(
+    log = CaseLog(
         actions=pairs.actions,
         parts=cut_into_parts(segments, pairs, plan.carried, new_codes, store),
         held=store.folder is None,
@@ -68,6 +69,8 @@ def _sorted(
         warnings=tuple(each for each in found if plan.guarded or not isinstance(each, Refusal)),
         unordered=totals.tie or _unordered(plan),
     )
+    copies = copied_steps(log) if plan.guarded and plan.recurring else ()
+    return replace(log, warnings=(*log.warnings, *copies))
 
 
 def _unordered(plan: SortPlan) -> str | None:

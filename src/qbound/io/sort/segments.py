@@ -316,7 +316,8 @@ class _Neighbours:
             repeated = (
                 "{own} and {after} have the same time, and the log has no episode column. Name one "
                 f"with {argument('episode')}, remove a step that is logged twice, or take the rows "
-                f"in file order with {argument('time', '')}."
+                f"in file order with {argument('time', '')}. If each row stands alone, name "
+                f"that column with {argument('date')} as well."
             )
         tied = self.same_key & ~self.changes("time")
         if not self.plan.may_tie:
