@@ -89,3 +89,13 @@ def test_a_gain_stands_while_practice_takes_up_the_action():
     fallen = timeline(scores - scores.mean(axis=0) + 0.6 * (1.1 - YEAR))
     assert faded(fallen, 1, 0.95)[0] == "At the end of its trend"
     assert not faded(replace(fallen, departures=fallen.rows * (1.1 - YEAR) / 2), 1, 0.95)
+
+
+@pytest.mark.parametrize(("before", "after"), [(1, 0), (-1, 0), (0.5, 0.5)])
+def test_an_effect_that_has_faded_is_doubted(before, after):
+    rng = np.random.default_rng(0)
+    day, action = rng.integers(365, size=2_000), rng.integers(2, size=2_000)
+    reward = rng.normal(action * np.where(day < 250, before, after))
+    rows = pl.DataFrame({"day": np.datetime64("2024-01-01") + day, "action": action})
+    log = qbound.read_log(rows.with_columns(reward=reward), date="day", randomized=True)
+    assert [each.code for each in qbound.effects(log).warnings] == ["drift"] * (after == 0)

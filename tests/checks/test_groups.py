@@ -170,3 +170,26 @@ def test_histories_laid_end_to_end_are_told_from_the_days_of_one(roles):
 def test_effects_are_guarded_too():
     with pytest.raises(qbound.InputError, match="unnamed-id"):
         qbound.effects(qbound.read_log(assigned(0, groups=30), **STATE))
+
+
+def test_a_trial_whose_chances_moved_with_time_is_refused():
+    with pytest.raises(qbound.InputError, match=r"leave out randomized.*time-confounds"):
+        contrast(seasons(0, rising), randomized=True, **FEATURES)
+
+
+def test_codes_that_are_adjusted_for_as_amounts_are_refused_with_a_remedy_that_works():
+    rows = grouped(0, 1, effect=0.6, groups=400, size=4).drop("turn")
+    with pytest.raises(qbound.InputError, match=r"'group'.*--categories.*unnamed-id"):
+        contrast(rows, adjust="group")
+    assert holds(contrast(rows, adjust="group", categories="group"), 0.6)
+
+
+def test_the_steps_of_a_long_horizon_are_no_memory():
+    rng, row = np.random.default_rng(0), np.arange(4_000)
+    x, action = rng.normal(size=4_000), rng.integers(2, size=4_000)
+    reward = rng.normal(4 * (action == (x > 0)), 0.3)
+    rows = pl.DataFrame({"episode": row // 200, "x": x, "action": action, "reward": reward})
+    log = qbound.read_log(rows, ends="truncated", **FEATURES)
+    result = qbound.evaluate({"x < 0": 0, "x >= 0": 1}, log, gamma=1, horizon=200)
+    assert result.verdict == "improves"
+    assert holds(result, 400)

@@ -22,6 +22,7 @@ def objection(result):
         (0.2, 2, "visited", {"features": "visited", "propensity": "p"}),
         (-0.3, 4, "amount", {"adjust": "amount", "randomized": True}),
         (0.2, 2, "visited", {"state": "visited", "propensity": "p"}),
+        (0.2, 2, "visited", {"state": "visited", "randomized": True}),
     ],
 )
 def test_a_column_that_predicts_a_drawn_action_withholds_the_verdict(moves, actions, column, roles):
@@ -67,3 +68,25 @@ def test_once_accepted_it_no_longer_withholds():
         mailed(0, 0.3), features="visited", randomized=True, accept="leaky-feature"
     )
     assert qbound.fit(log).verdict == "improves"
+
+
+def sold():
+    """Action 1 sells more, at a cost."""
+    return mailed(0, 0.15).with_columns(reward=pl.col("visited") - 0.03 * ACTION)
+
+
+@pytest.mark.parametrize(
+    "roles", [{"state": "visited"}, {"state": "amount", "bins": {"amount": [0.001, 30]}}]
+)
+def test_a_state_that_is_the_sale_withholds_the_verdict(roles):
+    assert "gives away the reward" in objection(contrast(sold(), **roles))
+
+
+def test_a_state_that_says_which_action_pays_passes():
+    rows = sold().with_columns(reward=1.0 * (pl.col("visited") == (ACTION == 1)))
+    assert not contrast(rows, state="visited").warnings
+
+
+def test_a_rounded_copy_of_the_amount_withholds_the_verdict():
+    rows = mailed(0, 0.15).with_columns(reward=AMOUNT - ACTION / 2, x=(AMOUNT / 10).round())
+    assert "'x' alone gives away the reward" in objection(contrast(rows, features="x"))

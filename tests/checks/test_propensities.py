@@ -67,3 +67,9 @@ def test_the_log_is_refused_until_the_column_is_mended_or_accepted():
     assert holds(contrast(rows, propensity="own"), 0)
     (warning,) = contrast(rows, propensity="first", accept="false-propensity").warnings
     assert (warning.code, warning.accepted) == ("false-propensity", True)
+
+
+def test_the_chance_of_one_arm_is_found_where_all_arms_are_about_as_likely():
+    rows = with_chances(0, 0.25, 0.45, actions=3)
+    assert findings(rows, FIRST)
+    assert not findings(rows, OWN)

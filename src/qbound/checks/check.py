@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 SAMPLE_ROWS = 250_000
 MATERIAL = 0.5  # of the gain's lower margin, or half of that of the gain itself
 
+# What even an untested policy rests on.
+OF_THE_LOG = frozenset({Assumption.ONE_HISTORY, Assumption.EVEN_STEPS, Assumption.KNOWN_BEFOREHAND})
+
 Found = TypeVar("Found")
 
 
@@ -38,7 +41,7 @@ class Check:
     """A test of one assumption. Each message that `test` yields is a warning with `code`."""
 
     code: str
-    assumption: Assumption | None  # None for what even an untested policy rests on
+    assumption: Assumption
     test: Callable[["Evidence"], Iterable[str]]
     doubt: str | None = None  # given if it blocks a verdict: the words that follow "but"
     doubts_a_loss: bool = True  # it blocks "worse" as well as "improves"
@@ -73,11 +76,10 @@ class Evidence:
     def assumptions(self) -> frozenset[Assumption]:
         """What the estimator needed for this log, and what its dates and the limits add."""
         if self.evaluation is None:
-            return frozenset(
-                {Assumption.MARKOV if self.is_counted else Assumption.KNOWN_BEFOREHAND}
-            )
+            return OF_THE_LOG | {Assumption.MARKOV} if self.is_counted else OF_THE_LOG
         added = {Assumption.STEADY_GAIN: self.timeline, Assumption.WITHIN_LIMITS: self.limits}
-        return ALWAYS_ASSUMED | self.detail.assumptions | {each for each in added if added[each]}
+        own = self.detail.assumptions | {each for each in added if added[each]}
+        return OF_THE_LOG | ALWAYS_ASSUMED | own
 
     @property
     def is_counted(self) -> bool:

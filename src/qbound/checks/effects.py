@@ -1,14 +1,18 @@
 """The verdict's checks, for the effect of each action beside a reference."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
-from qbound.checks.check import Evidence
+from qbound.checks.check import OF_THE_LOG, Evidence
+from qbound.checks.drift import DRIFT
 from qbound.checks.registry import run_checks
 from qbound.checks.support import FEWEST_EFFECTIVE, POOR
+from qbound.core.arrays import Floats
+from qbound.core.cases import Cases
 from qbound.core.errors import Caveat
 from qbound.core.text import listing
-from qbound.evaluation.doubly_robust.estimator import Regressed
+from qbound.evaluation.doubly_robust.estimator import Regressed, looked_up
 from qbound.evaluation.doubly_robust.sensitivity import Sensitivity
 from qbound.evaluation.effects.comparing import Answer, Comparing, Question
 from qbound.evaluation.estimator import Assumption, Evaluation
@@ -33,14 +37,30 @@ class _EffectEvidence(Evidence):
         return False
 
 
+@dataclass(frozen=True, eq=False)
+class _EffectDetail(Regressed):
+    """An effect is a mean over the covered rows, each of which has its own date."""
+
+    @property
+    def by_first_date(self) -> bool:
+        return False
+
+    @cached_property
+    def row_influence(self) -> Callable[[Cases], Floats]:
+        """The sample stands for the other rows."""
+        action, reference = (self.tested.terms[each.policy] for each in self.contrast.finals)
+        score, share = action.score - reference.score, action.occupancy / action.occupancy.sum()
+        influence = (score - share * score.sum()) / action.occupancy.sum()
+        return partial(looked_up, self.tested.rows.place, influence)
+
+
 def effect_doubts(
     found: Comparing, overall: Mapping[Question, Answer], table: Tabular
 ) -> Iterator[Caveat]:
     """The warnings, given each action's effect on all the cases."""
     actions, action = found.trial.log.actions, found.sample.rows.action
-    beforehand = frozenset({Assumption.KNOWN_BEFOREHAND})
     of_the_log = _EffectEvidence(
-        found.trial, table, found.policy(0), None, None, assumed=beforehand
+        found.trial, table, found.policy(0), None, None, assumed=OF_THE_LOG
     )
     yield from run_checks(of_the_log)
 
@@ -53,7 +73,8 @@ def effect_doubts(
         said |= {each.code for each in new}
         about = f"Take {actions.describe(question.actions[0])} as the policy. "
         for each in new:
-            yield replace(each, message=about * ("policy" in each.message) + each.message)
+            own = "policy" in each.message or each.code == DRIFT.code
+            yield replace(each, message=about * own + each.message)
     yield from _support(found, overall)
 
 
@@ -66,9 +87,14 @@ def _evidence(
     value, rival = (tested.scores(found.contrast([each])) for each in question.actions)
     terms = {policy: each._replace(target=target) for policy, each in tested.terms.items()}
     tested, contrast = replace(tested, terms=terms), found.contrast(question.actions)
-    detail = Regressed(tested, contrast, answer.scores, Sensitivity(tested))
+    detail = _EffectDetail(tested, contrast, answer.scores, Sensitivity(tested))
     evaluation = Evaluation(value, rival, rival, answer.scores, detail)
-    assumed = {Assumption.LARGE_SAMPLE, Assumption.IGNORABLE_CENSORING}
+    assumed = {
+        Assumption.LARGE_SAMPLE,
+        Assumption.INDEPENDENT_UNITS,
+        Assumption.IGNORABLE_CENSORING,
+        Assumption.STEADY_GAIN,
+    }
     assumed |= {Assumption.MARKOV} if found.scorer.span == 1 else set()
     action, reference = map(found.policy, question.actions)
     return _EffectEvidence(

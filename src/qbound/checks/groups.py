@@ -11,6 +11,7 @@ import numpy as np
 
 from qbound.checks.check import Check, Evidence, Residuals
 from qbound.core.arrays import Floats, Ints, centred, ratio
+from qbound.core.column import Column
 from qbound.core.text import shorten
 from qbound.evaluation.estimator import Assumption
 from qbound.io.guards.excerpt import numbered
@@ -20,24 +21,34 @@ from qbound.scores.chance import FALSE_ALARMS, beyond_chance, standard_errors_of
 
 DESIGN_EFFECT = 1.3  # with the variance understated so far, 95% intervals hold 91% of the time
 FEWEST_GROUPS = 8
+FEWEST_CODES = 50  # with fewer values, the regressions can give each a level of its own
+
+_NO_TRIAL = " The actions' chances were not the same throughout, so leave out randomized too."
 
 
 def _unnamed_id(evidence: Evidence) -> Iterator[str]:
-    names = [each.name for each in evidence.trial.log.columns if each.role == "unused"]
-    for name in names:
-        found = evidence.residuals
-        values = found.rows.cases.columns[name]
-        group = _small_groups(values)
-        if np.count_nonzero(np.bincount(group) > 1) < FEWEST_GROUPS:
+    """Among the unused columns, and those that may be codes which were read as amounts."""
+    columns = [each for each in evidence.trial.log.columns if _may_be_id(each)]
+    for column in columns:
+        found, unused = evidence.residuals, column.role == "unused"
+        group = _small_groups(found.rows.cases.columns[column.name])
+        if np.count_nonzero(np.bincount(group) > 1) < (FEWEST_GROUPS if unused else FEWEST_CODES):
             continue
         groups = Groups.of(group, found.unit)
-        if _misleads(evidence, groups, len(names)) and not _is_smooth(groups, found.residual):
+        if _misleads(evidence, groups, len(columns)) and not _is_smooth(groups, found.residual):
             yield (
-                f"Rows with the same '{shorten(name)}', a column that has no role, share both "
+                f"Rows with the same '{shorten(column.name)}', a column that "
+                f"{'has no role' if unused else 'the regressions cannot make use of'}, share both "
                 "their action and their outcome, so they are not separate pieces of evidence. If "
                 "it says whose or where each row is, name it with --cluster (cluster= in Python). "
-                "If it is something else that was known beforehand, name it with --adjust."
+                "If it is something else that was known beforehand, name it with --adjust, and "
+                "also with --categories if its numbers are codes."
             )
+
+
+def _may_be_id(column: Column) -> bool:
+    coded = column.kind == "category" or (column.kind == "number" and column.whole)
+    return column.role == "unused" or (coded and column.role in ("feature", "adjust"))
 
 
 def _small_groups(values: Floats) -> Ints:
@@ -76,7 +87,7 @@ def _misleads(evidence: Evidence, groups: Groups, tests: int) -> bool:
 
 
 def _time_confounds(evidence: Evidence) -> Iterator[str]:
-    if not (time := unadjusted_time(evidence.trial.log)) or evidence.by_lot:
+    if not (time := unadjusted_time(evidence.trial.log)):
         return
     found = evidence.residuals
     ways = periods(time, found.rows.cases.columns[time.name])
@@ -85,7 +96,7 @@ def _time_confounds(evidence: Evidence) -> Iterator[str]:
             f"Both the actions and the outcomes change with '{shorten(time.name)}', so an action "
             "gets the credit for its time. If that column is a calendar, name it with --date as "
             "well (date= in Python). If it counts an episode's steps, give a horizon, or add it to "
-            "the state or the features."
+            "the state or the features." + _NO_TRIAL * evidence.trial.roles.randomized
         )
 
 
@@ -127,7 +138,7 @@ def _confounds(evidence: Evidence, found: Residuals, level: Floats) -> bool:
     )
 
 
-_ANY_TEST = Assumption.LARGE_SAMPLE  # of independent units
+_ANY_TEST = Assumption.INDEPENDENT_UNITS
 UNNAMED_ID = Check("unnamed-id", _ANY_TEST, _unnamed_id, refuses=True)
 TIME_CONFOUNDS = Check("time-confounds", _ANY_TEST, _time_confounds, refuses=True)
 CLUSTER_CONFOUNDS = Check("cluster-confounds", _ANY_TEST, _cluster_confounds, refuses=True)

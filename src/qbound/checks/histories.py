@@ -10,6 +10,7 @@ from qbound.checks.check import Check, Evidence
 from qbound.core.arrays import Floats, Ints, Mask
 from qbound.core.column import CASE_ROLES
 from qbound.core.text import shorten
+from qbound.evaluation.estimator import Assumption
 from qbound.io.guards.excerpt import numbered
 from qbound.scores.chance import beyond_chance
 
@@ -56,4 +57,4 @@ def _surprise(before: Ints, after: Ints, teaching: Mask) -> Floats:
     return np.asarray(np.log(others + 1) - np.log(alike + overall[after]))
 
 
-UNNAMED_EPISODE = Check("unnamed-episode", None, _unnamed_episode, refuses=True)
+UNNAMED_EPISODE = Check("unnamed-episode", Assumption.ONE_HISTORY, _unnamed_episode, refuses=True)

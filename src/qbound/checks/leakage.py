@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from qbound.checks.check import Check, Evidence
-from qbound.core.arrays import Floats, Ints, Mask, centred, ratio, sum_by
+from qbound.core.arrays import Floats, Ints, Mask, centred, max_by, ratio, sum_by
 from qbound.core.column import CASE_ROLES
 from qbound.core.log import CaseLog
 from qbound.core.text import listing, shorten
@@ -54,7 +54,8 @@ def leaks(evidence: Evidence) -> list[Leak]:
     rewarded = np.flatnonzero(~np.isnan(rows.cases.reward))
     some = rewarded[:: 1 + len(rewarded) // ROWS]
     raw = {each.name for each in log.columns if each.role in ("feature", "adjust")}
-    known = [each._replace(values=each.values[some]) for each in known if each.name in raw]
+    sampled = [each._replace(values=each.values[some]) for each in known]
+    known = [each for each in sampled if each.name in raw]
     action, reward = rows.cases.action[some], rows.cases.reward[some]
     if len(some) < FEWEST_ROWS:
         return found
@@ -62,6 +63,7 @@ def leaks(evidence: Evidence) -> list[Leak]:
         found += _giving_the_action(known, rows.taken[:, some])
     if evidence.trial.asked.gamma == 0:  # otherwise a reward is often a function of the state
         found += list(_giving_the_reward(known, action, reward)) or _sums(known, action, reward)
+        found += _states_as_outcomes([e for e in sampled if e.name not in raw], action, reward)
     return found
 
 
@@ -167,11 +169,27 @@ def _giving_the_reward(known: list[_Known], action: Ints, reward: Floats) -> Ite
         cell = _cells(column)
         share = _explained(cell, reward[None])
         exact = share >= TELLING / 2 and _fixed(column, action, reward)
-        if 0.05 < usual.mean() < 0.95 and _explained(cell, usual[None]) >= EXACT:
+        if 0.05 < usual.mean() < 0.95 and _tells_whether(cell, usual):
             exact = exact or _differs(usual, action) > 2
         foretold = reward - centred(cell, reward)
         if exact or (share >= TELLING and _differs(foretold, action) > beyond_chance()):
             yield _gives_away(column.name, "reward", share, exact)
+
+
+def _tells_whether(cell: Ints, usual: Floats) -> bool:
+    """Exactly; or else mostly, where the column is off its commonest value only beside a reward."""
+    share, off = _explained(cell, usual[None]), cell != np.bincount(cell).argmax()
+    return share >= EXACT or (share >= TELLING and not usual[off].any())
+
+
+def _states_as_outcomes(states: list[_Known], action: Ints, reward: Floats) -> Iterator[Leak]:
+    """A state often fixes the reward. A later one does so but for a cost of each action, has two
+    levels of it, as for a sale or none, and differs by action."""
+    least = -max_by(action, -reward, int(action.max()) + 1)[action]
+    level = (reward - least).round(9)
+    for each in states if len(np.unique(level)) == 2 and np.ptp(least) else ():
+        if _explained(_cells(each), level[None]) >= EXACT and _differs(level, action) > 2:
+            yield _gives_away(each.name, "reward", 1, exact=True)
 
 
 def _differs(values: Floats, action: Ints) -> float:

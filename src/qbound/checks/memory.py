@@ -67,6 +67,8 @@ def in_residuals(evidence: Evidence) -> Iterator[str]:
         yield _message("the last outcome predicts the action and", "Add the last outcome")
         return
 
+    if evidence.trial.asked.horizon:  # the step is then a part of the case
+        return
     band = np.searchsorted(np.quantile(rows.step, np.arange(1, STEP_BANDS) / STEP_BANDS), rows.step)
     trend = residual - centred(band, residual) - residual.mean()
     large = trend @ trend > max(STEP_SHARE * len(rows), 4 * STEP_BANDS) * residual.var()

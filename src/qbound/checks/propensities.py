@@ -82,15 +82,16 @@ class _Test:
         return None
 
     def one_arm(self) -> str | None:
-        """Among several actions, a shortfall may only mean that some were impossible. It does not
-        where p rises and falls with the share of one action, among the rows of all, unless a
-        fair die chose among those that were possible."""
+        """A shortfall may only mean that some actions were impossible. It does not where p rises
+        and falls with the share of one action, among the rows of all, unless a fair die chose
+        among those that were possible. The weights of all the actions together have least noise."""
         p = self._p
-        if self._two or not self._fair or np.allclose(p, 1 / np.round(1 / p), rtol=0, atol=0.005):
+        if not self._fair or np.allclose(p, 1 / np.round(1 / p), rtol=0, atol=0.005):
             return None
         excess = self._weight * (self._taken / p - 1)
         scores = np.abs([self._score(each) for each in excess])
-        if scores.max() < self._enough or np.ptp(p) == 0:
+        together = standard_errors_of(excess.sum(axis=0), self._group)
+        if max(scores.max(), abs(together)) < self._enough or np.ptp(p) == 0:
             return None
         band: Ints = np.searchsorted(np.quantile(p, np.arange(1, BANDS) / BANDS), p)
         for name, taken in zip(self._names, self._taken, strict=True):

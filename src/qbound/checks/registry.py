@@ -46,7 +46,7 @@ CHECKS: tuple[Check, ...] = (  # in the order of their warnings
 
 def run_checks(evidence: Evidence, among: Set[Assumption] | None = None) -> Iterator[Caveat]:
     """The warnings of the checks that test what was assumed, or some of that."""
-    assumed = {None, *evidence.assumptions} if among is None else evidence.assumptions & among
+    assumed = evidence.assumptions if among is None else evidence.assumptions & among
     for check in (each for each in CHECKS if each.assumption in assumed):
         yield from check.warnings(evidence)
 

@@ -8,6 +8,7 @@ import numpy as np
 from qbound.checks.check import Check, Evidence
 from qbound.core.arrays import centred
 from qbound.core.text import shorten
+from qbound.evaluation.estimator import Assumption
 from qbound.io.guards.excerpt import Excerpt
 from qbound.scores.chance import beyond_chance, standard_errors_of
 
@@ -46,4 +47,4 @@ def _uneven_steps(evidence: Evidence) -> Iterator[str]:
             return
 
 
-UNEVEN_STEPS = Check("uneven-steps", None, _uneven_steps, refuses=True)
+UNEVEN_STEPS = Check("uneven-steps", Assumption.EVEN_STEPS, _uneven_steps, refuses=True)

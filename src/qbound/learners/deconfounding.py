@@ -22,9 +22,11 @@ from qbound.evaluation.plug_in.estimator import PlugIn
 from qbound.evaluation.registry import estimator_for
 from qbound.evaluation.trial import Trial
 from qbound.nuisance.counted_values import Chain
+from qbound.scores.chance import FALSE_ALARMS
 from qbound.splits.schedule import Stage
 
 NEEDED = 0.05  # a p-value; moves that chance explains would only add the regressions' noise
+MATERIAL = 0.5  # of a pair's standard error
 
 
 class Deconfounded(NamedTuple):
@@ -33,7 +35,7 @@ class Deconfounded(NamedTuple):
     counts: Counts
     shift: Floats | None = None  # of each pair's rewards; None where the counts are as logged
     premium: Floats | float = 0.0  # for each pair, what practice gains in its state by knowing more
-    p_value: float = 1.0  # of such shifts, were the counts fair
+    misleading: bool = False  # the logged counts would give intervals that do not hold
 
     @classmethod
     def of(cls, trial: Trial) -> "Deconfounded":
@@ -65,7 +67,8 @@ class Deconfounded(NamedTuple):
             reward_variance=(counts.reward_variance + noise[counts.pair]).clip(0),
             reward_ends=counts.reward_ends + shift[counts.pair],
         )
-        return cls(moved, shift, premium, p_value)
+        large = mass @ (counts.visits * mean(move) ** 2) > MATERIAL**2 * mass @ variance(target)
+        return cls(moved, shift, premium, bool(large and p_value < FALSE_ALARMS))
 
 
 def _moves(trial: Trial) -> tuple[Ints, Floats, Floats, Floats]:

@@ -76,7 +76,9 @@ class Load:
     def of(cls, limit: Limit, trial: Trial, task: Task) -> "Load":
         """The training rows, counted again for the limit's measure."""
         own = trial.measuring(limit.measure(trial))
-        return cls(replace(task, estimand=own.estimand, counts=Deconfounded.of(own).counts), limit.sign)
+        return cls(
+            replace(task, estimand=own.estimand, counts=Deconfounded.of(own).counts), limit.sign
+        )
 
     @cached_property
     def error(self) -> Floats:
