@@ -107,6 +107,8 @@ def copied_steps(log: CaseLog) -> Iterator[Caveat]:
         return
     chunk = log.parts[0]()
     size = min(len(chunk), 2 * SAMPLE_ROWS)
+    if len(np.unique(chunk.reward[:size])) > (1 - _MATERIAL) * size:
+        return
     episode = chunk.bounds.searchsorted(np.arange(size), "right")
     case = chunk.label[:size].astype(np.int64) << 32 | chunk.successor[:size] - CENSORED
     steps = {"case": case, "action": chunk.action[:size], "reward": chunk.reward[:size]}
