@@ -66,3 +66,9 @@ def test_a_sound_log_is_left_alone(gamma):
     found = estimated(rows, gamma, episode="group", time="turn", **ONGOING)
     assert not found.warnings
     assert found.value.lower < 0 < found.value.upper < 1
+
+
+@pytest.mark.parametrize("roles", [{}, {"propensity": "p"}])
+def test_rewards_without_noise_are_left_alone(roles):
+    rows = grouped(0, 0).with_columns(reward=0.1 * pl.col("kind") + 0.7 * pl.col("action"), p=0.5)
+    assert not estimated(rows.select(*SHOWN, "group", "p"), episode="group", **roles).warnings

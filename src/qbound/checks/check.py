@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 # Labelled episodes come in the order of their hashes, so the first ones are a random sample.
 SAMPLE_ROWS = 250_000
+ROUNDING = 1e-9  # of the outcomes; a pair's rows would all share so small a residual
 MATERIAL = 0.5  # of the gain's lower margin, or half of that of the gain itself
 
 # What even an untested policy rests on.
@@ -169,6 +170,7 @@ class Residuals:
         target = reward + comparison.counts.gamma * ahead
         known = np.isfinite(target) & (successor != CENSORED)
         residual = known * centred(pair, np.where(known, target, 0), known.astype(np.float64))
+        residual *= np.abs(residual) > ROUNDING * np.abs(target[known]).max(initial=0)
         scale = evidence.trial.census.tested_rows / len(rows)
         lever = scale * centred(table.pairs.state[pair], comparison.gain.weight[pair])
         return cls._of(evidence, rows, lever, residual, scale)

@@ -26,6 +26,7 @@ from qbound.scores.chance import FALSE_ALARMS
 from qbound.splits.schedule import Stage
 
 NEEDED = 0.05  # a p-value; moves that chance explains would only add the regressions' noise
+ROUNDING = 1e-9  # of the rewards
 MATERIAL = 0.5  # of a pair's standard error
 
 
@@ -94,7 +95,9 @@ def _moves(trial: Trial) -> tuple[Ints, Floats, Floats, Floats]:
         known, seen = rows.successor >= 0, rows.successor != CENSORED
         future[known] = rows.discount[known] * values[_states(trial, rows.x_next[known])]
         future = seen * centred(pair, future, weight * seen)
-    return pair, weight, rows.reward + future, standardised - rows.reward + (fair - 1) * future
+    move = standardised - rows.reward + (fair - 1) * future
+    move *= np.abs(move) > ROUNDING * np.abs(rows.reward).max()
+    return pair, weight, rows.reward + future, move
 
 
 def _states(trial: Trial, x: Floats) -> Ints:
