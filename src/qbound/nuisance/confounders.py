@@ -67,7 +67,9 @@ class _Links:
         cases = self.rows.cases
         pair = numbered(cases.label.astype(np.int64) * len(self._log.actions) + cases.action)
         known = ~np.isnan(cases.reward)
-        return known * centred(pair, np.nan_to_num(cases.reward), known.astype(np.float64))
+        reward = np.nan_to_num(cases.reward)
+        residual = known * centred(pair, reward, known.astype(np.float64))
+        return np.where(np.abs(residual) > 1e-9 * np.abs(reward).max(), residual, 0)  # or rounding
 
     def confound(self, groupings: Sequence[Groups]) -> bool:
         """Whether in some grouping one link is beyond chance, and the other at least faint."""
