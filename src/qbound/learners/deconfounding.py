@@ -44,7 +44,7 @@ class Deconfounded(NamedTuple):
         counts = trial.counts.training
         if trial.roles.randomized or isinstance(estimator_for(trial.log), PlugIn):
             return cls(counts)
-        pair, weight, target, move = _moves(trial)
+        pair, weight, fair, target, move = _moves(trial)
         p_value = 2 * min(
             _p_value(each, weight * move) for each in (pair, counts.pairs.action[pair])
         )
@@ -69,11 +69,14 @@ class Deconfounded(NamedTuple):
             reward_ends=counts.reward_ends + shift[counts.pair],
         )
         large = mass @ (counts.visits * mean(move) ** 2) > MATERIAL**2 * mass @ variance(target)
-        return cls(moved, shift, premium, bool(large and p_value < FALSE_ALARMS))
+        excess = (fair - 1).round(9)  # the weights must show it too, since r̂ may misfit
+        by_weights = weight * excess * centred(pair, target, weight)
+        real = p_value < FALSE_ALARMS and _p_value(pair, by_weights) < NEEDED
+        return cls(moved, shift, premium, bool(large and real))
 
 
-def _moves(trial: Trial) -> tuple[Ints, Floats, Floats, Floats]:
-    """For each sampled training row: its pair, its sampling weight, R + γV(S′), and d."""
+def _moves(trial: Trial) -> tuple[Ints, Floats, Floats, Floats, Floats]:
+    """For each sampled training row: its pair, its sampling weight, w, R + γV(S′), and d."""
     from qbound.learners.rules.advantages import Training
     from qbound.nuisance.threads import single_threaded
 
@@ -97,7 +100,7 @@ def _moves(trial: Trial) -> tuple[Ints, Floats, Floats, Floats]:
         future = seen * centred(pair, future, weight * seen)
     move = standardised - rows.reward + (fair - 1) * future
     move *= np.abs(move) > ROUNDING * np.abs(rows.reward).max()
-    return pair, weight, rows.reward + future, move
+    return pair, weight, fair, rows.reward + future, move
 
 
 def _states(trial: Trial, x: Floats) -> Ints:
