@@ -39,6 +39,7 @@ NUMBER_ROLES = ("propensity", "outcome", "weight", "event", "duration")  # need 
 _NO_LABELS = pl.Series(dtype=pl.String)
 _ROUNDING = 1e-6  # a propensity may be above 1 by this much
 _MOSTLY = 0.8  # a column of categories looks like numbers if this share of cells or labels are
+_WITH_UNIT = r"^-?\d+[.,]\d+ ?\p{L}[\p{L}/]{0,7}$"
 _ROWS_A_LEVEL = 10  # with fewer, adjusting for categories does little
 
 
@@ -56,11 +57,12 @@ class Profile:
     as_text: bool = False  # some of its numbers have the type of text, where there are types
     padded: int = 0  # the width of the widest whole number that begins with a zero, such as 007
     narrowest: int = MAX_LABEL_LENGTH  # and that of the narrowest whole number
+    binary: bool = True  # its numbers are all 0 or 1
 
     @classmethod
     def of(cls, cells: Cells, role: Role, labelled: bool, time_format: str | None) -> "Profile":
         """The profile of one batch. A `labelled` column is known to hold categories."""
-        filled = _without_marks(cells).filled()
+        filled = without_marks(cells).filled()
         values, count = filled.values, len(filled.values)
         if labelled or not count or values.name in cells.origin.categorical:
             return cls(count, labels=_distinct(cells))
@@ -71,7 +73,10 @@ class Profile:
         if not (values.dtype == pl.String or values.dtype.is_numeric()):
             return cls(count, dates=dates, labels=_distinct(cells))
         if (numeric := is_number(values)).all():
-            numbers = cls(count, count, _is_whole(values), dates, listed=False)
+            amounts = values.cast(pl.Float64, strict=False).to_numpy()
+            whole = _is_whole(amounts)
+            binary = bool(whole and amounts.min() >= 0 and amounts.max() <= 1)
+            numbers = cls(count, count, whole, dates, listed=False, binary=binary)
             if values.dtype != pl.String or role == "date":
                 return numbers
             if numbers.whole:
@@ -103,6 +108,7 @@ class Profile:
             self.as_text or other.as_text,
             max(self.padded, other.padded),
             min(self.narrowest, other.narrowest),
+            self.binary and other.binary,
         )
 
     def check_limit(self, name: str) -> None:
@@ -147,7 +153,7 @@ class ColumnReader:
             column = Column(name, role, "date", whole=profile.dates.midnights, reading=needed)
             return cls(column, readings[0])
         if not (profile.is_categories or labelled):
-            return cls(Column(name, role, "number", whole=profile.whole))
+            return cls(Column(name, role, "number", whole=profile.whole, binary=profile.binary))
         if role == "date":
             raise (profile.dates or DateScan()).refusal(name)
         profile.check_limit(name)
@@ -162,17 +168,19 @@ class ColumnReader:
         if self.column.kind != "category" or not set(self.column.categories) <= set(spelled):
             return self
         scale = tuple(level for level in dict.fromkeys(spelled) if level)
-        return replace(self, column=replace(self.column, categories=scale, ordered=True))
+        return replace(
+            self, column=replace(self.column, categories=scale, ordered=True), warnings=()
+        )
 
     def floats(self, cells: Cells) -> Floats:
         """The column as the rows carry it."""
         role = self.column.role
         if self.column.kind == "category":
-            codes = _labels(cells).cast(pl.Enum(self.column.categories)).to_physical()
+            codes = category_labels(cells).cast(pl.Enum(self.column.categories)).to_physical()
             return codes.cast(pl.Float64).to_numpy()
         if role in NUMBER_ROLES and role != "propensity":
             return _amounts(cells, role)
-        cells = _without_marks(cells)
+        cells = without_marks(cells)
         if role == "date":
             check_filled(cells, role)
         if self.reading:
@@ -201,12 +209,18 @@ def _misread(name: str, role: Role, profile: Profile, labels: pl.Series) -> Iter
     """Categories that look like amounts or dates. A few of those serve well enough as labels."""
     numbers = labels.filter(is_number(labels))
     codes = numbers.str.contains(r"^0\d").any()
+    mostly = 1 / 2 if 2 * len(labels) > profile.cells else _MOSTLY  # such labels would be useless
     remedy = "If they are labels, name the column with --categories (categories= in Python)."
     if profile.dates:
         cause, many = str(profile.dates.refusal(name)), len(labels) > MANY_AMOUNTS
-    elif (
-        codes or max(len(numbers) / max(len(labels), 1), profile.numbers / profile.cells) < _MOSTLY
+    elif len(measured := labels.filter(labels.str.contains(_WITH_UNIT))) > MANY_AMOUNTS and (
+        len(measured) > len(labels) / 2
     ):
+        cause, many = (
+            f"Its cells, such as '{shorten(measured.sort()[0])}', have a unit. Take it off.",
+            True,
+        )
+    elif codes or max(len(numbers) / max(len(labels), 1), profile.numbers / profile.cells) < mostly:
         return
     elif profile.odd:
         cause = f"{profile.odd}, which is not a number. Correct such cells. {MISSING_REMEDY}"
@@ -215,13 +229,14 @@ def _misread(name: str, role: Role, profile: Profile, labels: pl.Series) -> Iter
         cause = f"Its cells, such as '{shorten(numbers.sort()[0])}', are text. Make them numbers."
         one_width = numbers.str.len_bytes().n_unique() == 1 and profile.narrowest > 4  # postcodes
         levels = role == "adjust" and profile.cells >= _ROWS_A_LEVEL * len(labels)
-        if not (many := len(numbers) > MANY_AMOUNTS and not (one_width or levels)):
+        declared = not profile.numbers and labels.str.contains(r"^\d+$").all()  # as categories
+        if not (many := len(numbers) > MANY_AMOUNTS and not (one_width or levels or declared)):
             return
     message = f"'{shorten(name)}' can only be read as categories, though it looks otherwise."
     yield (Refusal if many else Caveat)("mixed-column", f"{message} {cause} {remedy}")
 
 
-def _labels(cells: Cells) -> pl.Series:
+def category_labels(cells: Cells) -> pl.Series:
     """The text of each category, with one spelling for 3 and 3.0, and for True and true."""
     return _one_spelling(as_labels(cells, "category", optional=True).cast(pl.String))
 
@@ -240,14 +255,14 @@ def _distinct(cells: Cells) -> pl.Series | None:
         return None
     if (distinct := _within_limit(values.drop_nulls().unique())) is None:
         return None
-    return _labels(replace(cells, values=distinct)).unique().alias("")
+    return category_labels(replace(cells, values=distinct)).unique().alias("")
 
 
 def _within_limit(labels: pl.Series) -> pl.Series | None:
     return labels if len(labels) <= MAX_CATEGORIES else None
 
 
-def _without_marks(cells: Cells) -> Cells:
+def without_marks(cells: Cells) -> Cells:
     """With null for NA and the other marks of an empty cell."""
     if cells.values.dtype != pl.String:
         return cells
@@ -255,8 +270,7 @@ def _without_marks(cells: Cells) -> Cells:
     return replace(cells, values=cells.values.set(marked, None)) if marked.any() else cells
 
 
-def _is_whole(values: pl.Series) -> bool:
-    numbers = values.cast(pl.Float64, strict=False).to_numpy()
+def _is_whole(numbers: Floats) -> bool:
     return bool((numbers == np.rint(numbers)).all() and np.abs(numbers).max() < 2**53)
 
 

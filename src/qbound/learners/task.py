@@ -27,6 +27,7 @@ class Task:
     allowed: Mask
     tested_visits: Floats | None  # about how many held-out rows each pair has
     supported: Mask | bool = True  # no gap in the raw columns' support runs through the pair
+    premium: Floats | float = 0.0  # what practice gains by knowing more than each pair's state
 
     @property
     def reward_range(self) -> tuple[float, float]:
@@ -40,12 +41,14 @@ class Task:
         if self.counts.weights is not None:
             raise InputError(
                 f"method is '{method}', which weighs every row alike, but this log has sampling "
-                "weights. Use 'auto', 'vi-lcb' or 'spibb', which honour them."
+                "weights. Use 'auto', 'vi-lcb' or 'spibb', which honour them.",
+                "method",
             )
         if self.counts.timing is not None:
             raise InputError(
                 f"method is '{method}', which discounts every step alike, but this log's steps "
-                "differ in duration. Use 'auto', 'vi-lcb' or 'spibb', which honour it."
+                "differ in duration. Use 'auto', 'vi-lcb' or 'spibb', which honour it.",
+                "method",
             )
 
     def noise(self, values: Floats) -> Noise:
@@ -71,11 +74,12 @@ class Task:
 
     @cached_property
     def confounding_cost(self) -> Floats:
-        """What hidden confounding of the assumed strength could take from each pair's value."""
+        """What taking each pair in practice's place may cost: its `premium`, and what hidden
+        confounding of the assumed strength could take."""
         if self.estimand.confounding == 1:
-            return np.zeros(len(self.counts.pairs))
+            return np.zeros(len(self.counts.pairs)) + self.premium
         noise = self.noise(self.behaviour_values)
-        return confounding_cost(noise, self.unknown, self.estimand.confounding)
+        return confounding_cost(noise, self.unknown, self.estimand.confounding) + self.premium
 
     @cached_property
     def may_abstain(self) -> Mask:

@@ -13,6 +13,7 @@ from qbound.core.column import Edges
 from qbound.core.errors import InputError, check_number, check_range, check_whole
 from qbound.core.log import CaseLog, Log
 from qbound.core.roles import Roles
+from qbound.core.scalars import check_switch
 from qbound.core.text import shorten
 from qbound.evaluation.estimand import Asked
 from qbound.evaluation.outcomes import Worth, without_equal_weights
@@ -75,8 +76,6 @@ class Arguments:
             raise InputError(
                 "With a horizon, values start at episodes' first rows. Leave start out."
             )
-        if not isinstance(anytime, bool | np.bool_):
-            raise InputError(f"anytime is {anytime!r}; give True or False.")
         return cls(
             log,
             check_number("gamma", 0 if gamma is None else gamma, 0, 1),
@@ -86,7 +85,7 @@ class Arguments:
             start,
             None if horizon is None else check_whole("horizon", horizon, 1),
             check_number("confounding", confounding, 1, math.inf, "[)"),
-            bool(anytime),
+            check_switch("anytime", anytime),
         )
 
     @property
@@ -128,7 +127,8 @@ class Arguments:
         if stated and (low < stated[0] - slack or high > stated[1] + slack):
             raise InputError(
                 f"The log's rewards run from {low:g} to {high:g}, outside reward_range "
-                f"({stated[0]:g} to {stated[1]:g}). Widen the range, or correct the rewards."
+                f"({stated[0]:g} to {stated[1]:g}). Widen the range, or correct the rewards.",
+                "reward_range",
             )
         if self.gamma == 0:
             return screened(standing_alone(rows), 0, self.roles)
@@ -170,8 +170,7 @@ class Arguments:
         self, rows: CaseLog, split: Split, stages: Sequence[Stage], executor: Executor | None
     ) -> "Completion | None":
         """For a log of times to an event, or one with missing rewards."""
-        listed = self.log.source.settings.get("missing") is not None
-        if not (rows.column("event") or (listed and rows.has_missing_rewards())):
+        if not (rows.column("event") or (self.roles.missing and rows.has_missing_rewards())):
             return None
         from qbound.nuisance.completion import Completion
 
@@ -181,8 +180,7 @@ class Arguments:
 
     def naming(self, rows: CaseLog) -> Naming:
         """The names by which a table may be keyed. Beside features, those given as `state`."""
-        given = self.log.source.settings.get("state") or []
-        named = [given] if isinstance(given, str) else given
+        named = self.roles.state
         return Naming.of(rows, [n for name in named for n in rows.features if same_column(name, n)])
 
 
@@ -215,13 +213,16 @@ def _check_discount(rows: CaseLog, gamma: float) -> None:
     if gamma and (event := rows.column("event")):
         raise InputError(
             f"event ('{shorten(event.name)}') is for logs of one step, but gamma is {gamma:g}. "
-            "Give gamma=0: a value is then the mean time without the event."
+            "Give gamma=0: a value is then the mean time without the event.",
+            "gamma=0",
         )
     if not gamma and (duration := rows.column("duration")):
         raise InputError(
             f"duration ('{shorten(duration.name)}') says how far to discount what follows a step, "
             "but at gamma=0 nothing follows. Give the discount for one unit of time, such as "
-            "gamma=0.999, or leave duration out."
+            "gamma=0.999, or leave duration out.",
+            "gamma=0",
+            "gamma=0.999",
         )
 
 

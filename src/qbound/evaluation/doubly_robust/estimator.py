@@ -73,11 +73,10 @@ def put_to_test(
 
     announce("Fitting the test's models", 0, 1)
     estimated = bool(np.isnan(rows.propensity).any()) and not trial.roles.randomized
-    thorough = estimated and not trial.aside
-    rounds = 16 if trial.aside else 50 if thorough and not estimand.gamma else 25
-    effort = Effort(rounds, network=thorough)
+    effort = Effort(16) if trial.aside else Effort(30, network=estimated)
     rewards, reward = nuisances.rewards(rows, models.folds, effort)
     targeting = Targeting.fit(rows, nuisances.practice, reward) if estimated else Targeting()
+    missed = rewards.missed(rows, fold) if estimated else np.zeros(len(covariates.actions))
     forms = forms_for(trial, list(compared), list(others), bool(dates))
     scorer = Scorer(models, rewards, targeting, forms, start_for(trial, dates))
     view = scorer.viewed(rows.x, nuisances.practice, reward).as_logged(rows)
@@ -97,7 +96,7 @@ def put_to_test(
         sums = dict(
             zip(forms, _joined(tracked("Testing", parts, len(trial.log.parts))), strict=True)
         )
-    return Tested(trial, scorer, sums, rows, view, terms, nuisances.practice.chance[held])
+    return Tested(trial, scorer, sums, rows, view, terms, missed)
 
 
 def scored(scorer: Scorer, chunk: Cases) -> Iterator[tuple[Rows, Mapping[Scored, RowTerms]]]:
@@ -170,7 +169,7 @@ class Regressed:
         influence = partial(_influence, tested.scorer, parts)
         if tested.scorer.models.reader.shares[1] < 1:
             return partial(_scored_again, tested.scorer, influence)
-        return partial(_looked_up, tested.rows.place, influence(tested.rows, tested.terms))
+        return partial(looked_up, tested.rows.place, influence(tested.rows, tested.terms))
 
     def confounded(self, strength: float, side: int) -> Scores | None:
         """Nothing is hidden about an action whose chance was logged."""
@@ -231,7 +230,8 @@ def _scored_again(
     return influence
 
 
-def _looked_up(place: Ints, values: Floats, chunk: Cases) -> Floats:
+def looked_up(place: Ints, values: Floats, chunk: Cases) -> Floats:
+    """The `values` of the rows at those places, and 0 for the batch's others."""
     influence = np.zeros(len(chunk))
     own = slice(*place.searchsorted([chunk.first_row, chunk.first_row + len(chunk)]))
     influence[place[own] - chunk.first_row] = values[own]
