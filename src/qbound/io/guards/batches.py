@@ -116,7 +116,8 @@ def _labelled_totals(cells: Cells, last: Mask, rewards: Floats) -> Iterator[Cave
 def _unlabelled_totals(reward: Cells, lasts: Ints, rewards: Floats) -> Iterator[Caveat]:
     """A file's first or last reward that is the sum of all its others. One that dwarfs them may
     have been rounded, or sorted to any place."""
-    firsts, numbers = np.append(0, lasts[:-1] + 1), np.nan_to_num(rewards)
+    firsts = np.append(0, lasts[:-1] + 1)
+    numbers = rewards if np.isfinite(rewards).all() else np.nan_to_num(rewards)
     half, top = np.add.reduceat(numbers, firsts) / 2, int(np.abs(numbers).argmax())
     if np.isclose(numbers[top], half[lasts.searchsorted(top)], rtol=_ROUNDING / 2, atol=0):
         others = np.abs(np.delete(numbers, top))
