@@ -80,6 +80,15 @@ def test_a_sum_is_found_where_some_rewards_are_missing():
     assert "leaky-feature" in [each.code for each in qbound.effects(log).warnings]
 
 
+def test_a_sum_is_found_where_the_action_moves_it_far():
+    rng = np.random.default_rng(0)
+    action, cost = rng.integers(2, size=600), rng.normal(size=600)
+    revenue = rng.normal(3.0 * action)
+    columns = {"revenue": revenue, "cost": cost, "action": action, "reward": revenue - cost}
+    log = qbound.read_log(pl.DataFrame(columns), features="revenue,cost")
+    assert any("is a sum of" in each.message for each in qbound.effects(log).warnings)
+
+
 def sold():
     """Action 1 sells more, at a cost."""
     return mailed(0, 0.15).with_columns(reward=pl.col("visited") - 0.03 * ACTION)

@@ -207,10 +207,12 @@ def _sums(known: list[_Known], action: Ints, reward: Floats) -> list[Leak]:
     numbers = [each for each in known if not each.labelled]
     if not 1 < len(numbers) < len(reward) / 10:
         return []
-    x = np.array([centred(action, np.nan_to_num(each.values)) for each in numbers])
-    x, y = ratio(x, x.std(axis=1, keepdims=True)), centred(action, reward)
+    values = np.nan_to_num([each.values for each in numbers])
+    x, y = np.array([centred(action, each) for each in values]), centred(action, reward)
+    x, values = (ratio(each, x.std(axis=1, keepdims=True)) for each in (x, values))
     slopes = np.linalg.lstsq(x @ x.T, x @ y, rcond=None)[0]
-    if y.var() < TELLING * reward.var() or np.var(y - slopes @ x) >= (1 - EXACT) * y.var():
+    beside_the_sum = np.var(reward - slopes @ values) > (1 - TELLING) * reward.var()
+    if beside_the_sum or np.var(y - slopes @ x) >= (1 - EXACT) * y.var():
         return []
     parts = np.argsort(-np.abs(slopes))[: np.count_nonzero(np.abs(slopes) > y.std() / 20)]
     names = listing([f"'{shorten(numbers[j].name)}'" for j in parts])
