@@ -19,9 +19,9 @@ from qbound.io.sort import chunks, runs, segments
 from qbound.io.sort.runs import order_by
 from tests.io.samples import clean_frame, contents, episodes_of, read, rows_of, saved
 
-FRAME = clean_frame(60).with_columns(level=pl.int_range(pl.len()) * 7 % 31)
+FRAME = clean_frame(40).with_columns(level=pl.int_range(pl.len()) * 7 % 31)
 NUMBERED = FRAME.with_columns(time=pl.int_range(pl.len()))
-LONG = NUMBERED.with_columns(pl.col("episode") // 25).drop("terminated", "next_state")
+LONG = NUMBERED.with_columns(pl.col("episode") // 16).drop("terminated", "next_state")
 SHUFFLED = {"fraction": 1, "shuffle": True, "seed": 1}
 LOGS = {
     "labelled": (FRAME.sample(**SHUFFLED), {}),
@@ -121,4 +121,14 @@ def test_the_sort_is_a_stable_sort_on_two_keys(monkeypatch, keys):
     near = rng.integers(0, 3, 5000, np.uint64)  # keys that differ in their low bits only
     key = rng.choice(rng.integers(0, 2**64 - 3, keys, np.uint64), 5000) + near
     time = rng.integers(-20, 20, 5000).astype(float)
+    assert np.array_equal(order_by(key, time), np.lexsort((time, key)))
+
+
+@pytest.mark.parametrize("overlap", [-1, 0, 1])
+def test_the_sort_joins_the_stretches_of_an_episode(monkeypatch, overlap):
+    monkeypatch.setattr(runs, "FEW_ROWS", 0)
+    rng = np.random.default_rng(0)
+    episode, stretch = np.divmod(rng.permutation(150), 3)
+    key = rng.integers(0, 2**64 - 1, 50, np.uint64)[episode].repeat(10)
+    time = np.add.outer(stretch * (9 - overlap), np.arange(10)).ravel()
     assert np.array_equal(order_by(key, time), np.lexsort((time, key)))

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from qbound.core.errors import Caveat, InputError, check_number, check_whole
-from qbound.core.interval import Interval
+from qbound.core.interval import Interval, verdict_of
 from qbound.core.mdp import SparseMDP
 from qbound.core.parallel import as_executor
 from qbound.core.text import plural
 from qbound.io.policies import described
 from qbound.policies.policy import Policy
 from qbound.results.load import policy_in
-from qbound.results.result import Result, Verdict
+from qbound.results.result import Result
 from qbound.results.sections import Doubts, Objection, Question, Reading, Runs
 from qbound.scores.interval import Scores, interval
 from qbound.simulators.environment import Environment, is_environment
@@ -28,7 +28,7 @@ from qbound.simulators.simulator import Simulator
 from qbound.simulators.streams import derived_seed
 from qbound.workflows.acting import actor_of, as_policy, function_policy
 from qbound.workflows.model_policy import complete_policy, depends_on_step, is_function, lay_policy
-from qbound.workflows.monte_carlo import Scored
+from qbound.workflows.monte_carlo import PlayScores
 from qbound.workflows.paired_play import MOST_EPISODES, PairedPlay
 from qbound.workflows.resuming import seeds_of
 from qbound.workflows.solve import check_criterion
@@ -178,7 +178,7 @@ class Experiment:
         self, paired: PairedPlay, policy: Policy, settings: dict[str, Any], training_steps: int = 0
     ) -> Result:
         """What the finished episodes show."""
-        played, scored = paired.played, Scored.of(paired.played)
+        played, scored = paired.played, PlayScores.of(paired.played)
         warnings = (
             *paired.caveats,
             *self._doubts(paired, scored),
@@ -198,7 +198,7 @@ class Experiment:
         words = "the baseline policy" if settings["baseline"] else "random actions"
         return Result(
             policy=policy,
-            verdict=_verdict(gain),
+            verdict=verdict_of(gain, bool(objections)),
             estimator="monte-carlo",
             question=Question(
                 settings["command"],
@@ -235,7 +235,7 @@ class Experiment:
     def _steps_of(self, policy: Any) -> int | None:
         return self.plan.steps if depends_on_step(policy_in(policy)) else None
 
-    def _doubts(self, paired: PairedPlay, scored: Scored) -> list[Caveat]:
+    def _doubts(self, paired: PairedPlay, scored: PlayScores) -> list[Caveat]:
         episodes, found = paired.episodes, []
         if episodes < FEW_EPISODES:
             message = (
@@ -252,9 +252,3 @@ class Experiment:
             )
             found.append(Caveat("no-noise", message))
         return found
-
-
-def _verdict(gain: Interval | None) -> Verdict:
-    if gain is None:
-        return "untested"
-    return "improves" if gain.lower > 0 else "worse" if gain.upper < 0 else "inconclusive"
