@@ -81,11 +81,12 @@ class BoxSearch:
         """Add the best further condition, if it helps, and then revise each given the others. The
         first is on the last of the `starts`."""
         inside, whole, count = self._inside(cells, rows), _tally(acted, rows), len(self._cuts)
-        free = [j for j in range(count) if j not in (*cells, *starts)] if cells else starts[-1:]
+        free = [j for j in range(count) if j not in (*cells, *starts)] if cells else [starts[-1]]
         scores, best = self._best_cells(acted, inside, whole, free)
         if scores.max(initial=0) <= _deficit(_tally(acted, inside), whole) + math.log(count):
             return False
-        cells[column := free[scores.argmax()]] = best[scores.argmax()]
+        column = free[scores.argmax()]
+        cells[column] = best[scores.argmax()]
         for j in [*cells][:-1] + [column] * (len(cells) > 1):
             others = {other: own for other, own in cells.items() if other != j}
             cells[j] = self._best_cells(acted, self._inside(others, rows), whole, [j])[1][0]

@@ -26,6 +26,10 @@ class Stage(NamedTuple):
     tested: int
     draft: bool = False  # later stages learn from several times its rows, so it may be rough
 
+    def is_only(self, split: Split) -> bool:
+        """Whether no other stage comes before or after it."""
+        return self.tested == split.size and not self.draft
+
     def learns(self, group: Ints) -> Mask:
         """Marks the rows whose outcomes this stage may learn from."""
         return np.equal(group, TRAINING) | (group >= self.tested)

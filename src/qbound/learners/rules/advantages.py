@@ -28,10 +28,11 @@ from qbound.nuisance.folds import Folds
 from qbound.nuisance.rewards import Effort, Rewards
 from qbound.nuisance.rows import Rows
 from qbound.nuisance.value_space import Dynamics, ValueSpace
+from qbound.scores.allowances import ORDINARY
+from qbound.scores.interval import with_one_more_row
 from qbound.splits.schedule import Stage
 
-ROUNDS = 20
-OPTIMISM = 1.5  # standard errors
+OPTIMISM, FLOOR_LEVEL = 1.5, 0.87  # standard errors, and the level of an interval that wide
 USUAL_OCCUPANCY = 2  # times the mean
 SHORT_EPISODE = 5  # rows on average; in such episodes Y takes in the later rows' surprises
 
@@ -58,18 +59,21 @@ class Advantage(NamedTuple):
     scores: Floats  # Γ, cases × actions
     modelled: Floats  # its first two terms
     noise: float  # the variance of Y about Q̂
-    loss: Floats  # the worst case, by the share of each case and action that is unsupported
+    at_stake: Floats  # by how much each case could do worse than under practice
+    loss: Floats  # that, by the share of each case and action that is unsupported
     q: Floats
     occupancy: Floats  # each case's part of that policy's discounted decisions
     value: float
     influence: Floats  # of each row on `value`, for as many rows as these stand for
+    rare_outcome: float  # how far one more row, with the worst of the residuals, could lower it
     outlook: Outlook | None  # none at one step
     pooled: float = 1.0  # the rows whose mean each score is
 
     @property
     def floor(self) -> float:
-        """The value, less what choosing a policy on these rows may have added to it."""
-        return self.value - OPTIMISM * float(np.linalg.norm(self.influence))
+        """The value, less a margin for chance and for a rare outcome, as in the test."""
+        chance = OPTIMISM * float(np.linalg.norm(self.influence))
+        return self.value - with_one_more_row(chance, self.rare_outcome, FLOOR_LEVEL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +96,7 @@ class Training:
         nuisances, models = trial.nuisances, trial.nuisances.models
         rows = nuisances.rows[learns := stage.learns(nuisances.rows.group)]
         rows = rows.holding(dates := standing_dates(rows, models.covariates, trial.estimand))
-        effort = Effort(rounds=0 if stage.draft else ROUNDS)
+        effort = Effort(rounds=20 if stage.is_only(trial.split) else 0)
         rewards, reward = nuisances.rewards(rows, folds := Folds.of(rows, 2), effort)
         chance, unsupported = nuisances.practice.some(learns).as_logged(rows)
         near_gap = models.behaviour.near_gaps(rows.x, nuisances.fold[learns])
@@ -155,9 +159,12 @@ class Training:
         residual, usual = self._traced(target - taken(q, rows.action)), row_dot(chance, q)
         modelled = q - usual[:, None] - self._confounding(residual)
         worst = self._lowest_reward + (target - rows.reward).min()
-        loss = unsupported * (usual - worst).clip(0)[:, None]
-        correction = (
-            rows.weight * occupancy * decisions.ratio(rows.action, self.propensity) * residual
+        at_stake = (usual - worst).clip(0)
+        loss = unsupported * at_stake[:, None]
+        weight = rows.weight * occupancy * decisions.ratio(rows.action, self.propensity)
+        correction, surprise = (
+            weight * residual,
+            max(-residual.min() - ORDINARY * residual.std(), 0),
         )
         occupancy = rows.weight * occupancy.clip(0)
         direct = (rows.weight * self._start) @ row_dot(decisions.acting, q)
@@ -165,11 +172,13 @@ class Training:
             scores=modelled + correction_of(rows, self.practice, self.propensity, residual),
             modelled=modelled,
             noise=float(residual.var()),
+            at_stake=at_stake,
             loss=loss,
             q=q,
             occupancy=occupancy,
             value=float(direct + correction.sum() - occupancy @ row_dot(chances, loss)),
             influence=correction / math.sqrt(self.scale),
+            rare_outcome=float(weight.max() * surprise) / self.scale,
             outlook=outlook,
         )
 

@@ -16,15 +16,22 @@ import numpy as np
 from qbound.core.arrays import Floats, Mask, ratio, row_dot, taken
 from qbound.core.progress import tracked
 from qbound.learners.rules.advantages import Advantage, Training
-from qbound.learners.rules.pruning import ABSTAIN, DRAFT_SELECTION, PESSIMISM, SELECTION, Pruning, Tree
+from qbound.learners.rules.pruning import (
+    ABSTAIN,
+    DRAFT_SELECTION,
+    PESSIMISM,
+    SELECTION,
+    Pruning,
+    Tree,
+)
 from qbound.learners.rules.smoothing import smoothed
 from qbound.learners.rules.space import RuleSpace
 from qbound.learners.rules.streaming import from_every_row
 from qbound.learners.rules.tree import Cells, Growth, Node, grow
 from qbound.nuisance.threads import single_threaded
+from qbound.scores.allowances import RARITIES
 from qbound.states.rules import Rules
 
-FORECAST=0
 ROUNDS = 3
 CAUTION = 0.6  # standard errors of the whole gain, which the policy gives up gain to shrink
 RULE_COST = 0.01  # of the gain; a rule that adds less is not worth reading
@@ -89,20 +96,21 @@ class RuleLearner:
         return from_every_row(self.training, self.cells, self.space.features, advantage)
 
     def _iterated(self, last: Tree | None) -> tuple[Tree, Advantage]:
-        """The round with the highest floor on its value."""
-        advantage, actions = self.of_rival, self.to_beat.shape[1]
-        found, occupancy = [], advantage.occupancy
+        """The tree with the highest floor on its value: that of a round, or one that shuns every
+        rare action. A single row with such an action can outweigh all that the rest have shown."""
+        usual, actions = self.of_rival, self.to_beat.shape[1]
+        found, advantage, occupancy = [], usual, usual.occupancy
         for _ in tracked("Looking ahead", range(ROUNDS), ROUNDS):
             tree, last = last or self.improved(advantage, occupancy), None
             advantage = self.training.advantage(tree.chances(actions), CAUTION)
             occupancy = (2 * advantage.occupancy + occupancy) / 3  # a policy may yet return
             found.append((tree, advantage))
-        def floor(each):
-            tree, a = each
-            error = math.sqrt(taken(self.variances(a, a.occupancy), tree.options()).sum())
-            return min(a.floor, a.value - FORECAST * error)
-
-        return max(found, key=floor)
+        rare = self.training.practice.chance < RARITIES[0]
+        if any((rare * tree.chances(actions)).any() for tree, _ in found):
+            loss = np.maximum(usual.loss, rare * usual.at_stake[:, None])
+            tree = self.improved(usual._replace(loss=loss), usual.occupancy)
+            found.append((tree, self.training.advantage(tree.chances(actions), CAUTION)))
+        return max(found, key=lambda each: each[1].floor)
 
     def optimism(self, tree: Tree, advantage: Advantage, other: Advantage) -> float:
         """By how much a tree that was chosen on these rows may seem to beat another policy."""

@@ -47,7 +47,9 @@ def smoothed(training: Training, cells: Cells, advantage: Advantage) -> Floats:
 
     target, unit = over_practice(advantage.scores), advantage.scores.std() or 1.0
     rivals = [modelled / unit, over_practice(left_out) / unit, preference]
-    trust = _trust(np.transpose([weighted(each) for each in rivals]), weighted(target / unit), len(weight))
+    trust = _trust(
+        np.transpose([weighted(each) for each in rivals]), weighted(target / unit), len(weight)
+    )
     blend = (
         min(trust[0], 1) * modelled
         + min(trust[1], 1) * over_practice(forest)

@@ -63,7 +63,7 @@ def _learner(space: RuleSpace, stage: Stage, tested: Floats, variance: float) ->
     training, trial = Training.of(space.trial, stage), space.trial
     rows = trial.census.tested_rows * stage.tested / trial.split.size / len(training.rows)
     outstanding = Outstanding(tested[training.learns], rows or training.scale, variance)
-    streams = training.scale > 1 and stage.tested == trial.split.size and not stage.draft
+    streams = training.scale > 1 and stage.is_only(trial.split)
     return RuleLearner(space, training, outstanding, streams, stage.draft)
 
 
