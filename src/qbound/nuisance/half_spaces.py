@@ -14,7 +14,7 @@ STARTS = 2  # of the directions that Fisher's discriminant gives in each set of 
 SEARCHED_ROWS = 8_000  # the direction is found on so many, and then settled on all
 ANGLES = np.linspace(-1, 1, 17)
 WORTH_A_COLUMN = 1.05  # times the cases, which one more column must add to the region
-UNSURE = 0.01  # of the rows that acted: those nearest the edge, whose slope is itself an estimate
+UNSURE = 0.02  # of the rows that acted: those nearest the edge, whose slope is itself an estimate
 
 
 def emptiest_half_space(x: Floats, acted: Mask, numbers: Sequence[int]) -> Iterator[Face]:

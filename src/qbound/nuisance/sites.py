@@ -32,7 +32,8 @@ class Sites:
 
     @classmethod
     def find(cls, rows: Rows, covariates: Covariates, grouped: bool) -> "Sites | None":
-        """An `adjust` column that regressions cannot learn, or else units that sway the action.
+        """A column that regressions cannot learn, or else units that sway the action. A feature
+        is taken so only if it sways the action, since a site's column shows no differing effect.
 
         A log is `grouped` if it names clusters, or episodes whose rows stand alone.
         """
@@ -41,7 +42,9 @@ class Sites:
             if column.kind == "category":
                 keys, site = np.unique(_keys(rows, j), return_inverse=True)
                 nested = grouped and not centred(site, unit.astype(np.float64)).any()
-                many = column.role == "adjust" and len(keys) > MOST_INDICATORS
+                many = len(keys) > MOST_INDICATORS and (
+                    column.role == "adjust" or _sways(site, rows.action, 0 * site)
+                )
                 if (nested or many) and 1 < len(keys) <= len(rows) / 2:
                     return cls(j, keys)
         if not grouped or _follows_rewards(rows, unit):
