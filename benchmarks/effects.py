@@ -1,11 +1,11 @@
-"""An effect with its interval, against DoubleML's interactive model with random forests."""
+"""An effect with its interval, against DoubleML's interactive model with boosted trees."""
 
 import sys
 from collections.abc import Iterator
 
 import polars as pl
 from doubleml import DoubleMLData, DoubleMLIRM
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier
 
 import qbound
 from benchmarks.timing import Comparison, compare
@@ -22,12 +22,12 @@ def ours(frame: pl.DataFrame) -> tuple[float, float]:
 
 
 def theirs(frame: pl.DataFrame) -> tuple[float, float]:
-    """With its default five folds, and scikit-learn's default forest but for larger leaves."""
+    """With its default five folds, and scikit-learn's histogram boosting as it comes."""
     x = frame.drop("action", "reward").to_dummies(pl.selectors.string()).to_numpy()
     treated = (frame["action"] == "Yes").cast(int).to_numpy()
     data = DoubleMLData.from_arrays(x, frame["reward"].to_numpy(), treated)
-    forest = RandomForestClassifier(min_samples_leaf=5, n_jobs=-1, random_state=0)
-    model = DoubleMLIRM(data, forest, forest).fit()
+    trees = HistGradientBoostingClassifier(random_state=0)
+    model = DoubleMLIRM(data, trees, trees).fit()
     return model.coef[0], model.se[0]
 
 

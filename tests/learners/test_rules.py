@@ -141,3 +141,26 @@ def test_cuts_are_round(scale):
     cuts = round_cuts(np.random.default_rng(0).lognormal(size=5_000) * scale, whole=False)
     assert len(cuts) > 20
     assert all(float(f"{cut:.2g}") == cut for cut in cuts)
+
+
+def slipping(episodes=1_500, steps=8):
+    """Practice takes the best of six actions, but slips one time in eight. A slip may be fatal."""
+    rng, parts = np.random.default_rng(0), []
+    episode = np.arange(episodes)
+    for step in range(steps):
+        a, b = rng.integers(3, size=(2, len(episode)))
+        best = (a + 2 * b) % 6
+        action = np.where(rng.random(len(a)) < 0.15, rng.integers(6, size=len(a)), best)
+        dies = rng.random(len(a)) < np.where(action == best, 0.005, 0.15)
+        columns = {"episode": episode, "a": a, "b": b, "action": action, "reward": -1.0 * dies}
+        parts.append(pl.DataFrame(columns | {"terminated": dies | (step == steps - 1)}))
+        episode = episode[~dies]
+    return pl.concat(parts)
+
+
+def test_with_too_few_rules_to_copy_practice_they_abstain_and_take_no_rare_action():
+    result = qbound.fit(qbound.read_log(slipping(), features="a,b"), gamma=1, max_rules=6)
+    a, b = np.indices((3, 3)).reshape(2, -1)
+    advice = qbound.recommend(result, pl.DataFrame({"a": a, "b": b}))["recommended"]
+    assert (advice.cast(int) == pl.Series((a + 2 * b) % 6)).all()
+    assert result.verdict == "improves"

@@ -25,8 +25,8 @@ FLEXIBLE_ROWS = 200  # for trees or a network
 COMMON_ACTIONS = 8  # so many guide the choice of a basis
 NEWTON_TERMS = 500  # times the labels; a logistic regression with more does without its Hessian
 NETWORK_STEPS, NETWORK_BATCH = 160, 256  # of gradient descent, whatever the number of rows
-DECAY = 0.5
-FAINT = 0.5
+DECAY = 0.5  # the prior precision of a network's weight, for each input; 16 more stand for a layer
+FAINT = 0.5  # to a network, the columns that seem not to matter together vary as so many that do
 # Trees cut so many categories into sets. Fewer are cut as numbers, which reaches any set in a few
 # cuts and is much quicker, and the most is scikit-learn's limit.
 TREE_CATEGORIES = range(7, 256)

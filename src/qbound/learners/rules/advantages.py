@@ -96,7 +96,7 @@ class Training:
         nuisances, models = trial.nuisances, trial.nuisances.models
         rows = nuisances.rows[learns := stage.learns(nuisances.rows.group)]
         rows = rows.holding(dates := standing_dates(rows, models.covariates, trial.estimand))
-        effort = Effort(rounds=20 if stage.is_only(trial.split) else 0)
+        effort = Effort(rounds=20 if stage.is_only(trial.split) else 0)  # stages gain nothing by it
         rewards, reward = nuisances.rewards(rows, folds := Folds.of(rows, 2), effort)
         chance, unsupported = nuisances.practice.some(learns).as_logged(rows)
         near_gap = models.behaviour.near_gaps(rows.x, nuisances.fold[learns])

@@ -27,7 +27,7 @@ PARTS = {  # what each part of a margin allows for
     "unseen jump": "a setback that a rarely tried action may cause, though the log shows none",
     "long tail": "rewards more extreme than any that were logged",
     "few clusters": "an action whose evidence comes from a few clusters",
-    "model choice": "how far the estimate moves from one kind of regression to another",
+    "model choice": "the confounding that the regressions may have left",
     "hidden confounding": "the unlogged factor that was allowed for",
     "repeated looks": "looking again and again as the log grows",
     RANGE: "taken off again, since no gain can lie that far out",
