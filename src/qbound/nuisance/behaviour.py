@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import softmax
 
 from qbound.core.arrays import Floats, Ints, Mask, ratio, sum_by, taken
 from qbound.nuisance.bases import Splines
@@ -96,8 +95,8 @@ def _logs(kinds: Floats) -> Floats:
 def _pooled(theta: Floats, logs: Floats, z: Floats, possible: Mask) -> tuple[Floats, Floats]:
     slope, offset, floor = theta[len(logs) :].reshape(3, -1)
     scores = np.tensordot(theta[: len(logs)], logs, 1) + z[:, None] * slope + offset
-    pooled = softmax(np.where(possible, scores, -np.inf), axis=1)
-    return pooled, possible * (LEAST_CHANCE + 0.1 * floor)
+    odds = possible * np.exp(scores.clip(-300, 300))
+    return odds / np.einsum("ij->i", odds)[:, None], possible * (LEAST_CHANCE + 0.1 * floor)
 
 
 def _deviance(
@@ -106,7 +105,7 @@ def _deviance(
     """Minus the mean log likelihood, with a faint penalty on β and c, and its gradient."""
     rows, actions = np.arange(len(action)), logs.shape[2]
     pooled, floor = _pooled(theta, logs, z, possible)
-    chance, total = pooled[rows, action] + floor[rows, action], 1 + floor.sum(axis=1)
+    chance, total = pooled[rows, action] + floor[rows, action], 1 + np.einsum("ij->i", floor)
     pull = -pooled
     pull[rows, action] += 1
     pull *= (weight * pooled[rows, action] / chance)[:, None]

@@ -7,13 +7,14 @@ splines would blur them.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import chdtrc, logit
 
-from qbound.core.arrays import Floats, Ints, centred, ratio, sum_by
+from qbound.core.arrays import Floats, Ints, centred, ratio, row_dot, sum_by
 from qbound.core.pairs import CENSORED, END
 from qbound.nuisance.dynamics import Continuation
 from qbound.nuisance.patterns import Patterns
@@ -73,6 +74,7 @@ class CountedDynamics:
         self.phi, self._phi_next, self._rows = phi, phi_next, rows
         self.finite, self.shape = nodes.step is not None, (nodes.steps, len(nodes.patterns))
         size = self.shape[1]
+        self.visits = np.asarray(phi.sum(axis=0)).reshape(self.shape)  # the rows at each node
         self._step, self._pattern = np.divmod(phi.indices, size)
         pair, free = self._pattern * actions + rows.action, self._step < nodes.steps - self.finite
         going, known = free & (rows.successor != END), rows.successor >= 0
@@ -95,20 +97,15 @@ class CountedDynamics:
 
     def under(self, chances: Floats) -> "CountedEquations":
         """The equations of a policy with these `chances`, rows × actions."""
-        at_nodes = np.stack([self.mean(each) for each in chances.T], axis=2) * self.chance
-        rows = np.repeat(np.arange(self.shape[1]), chances.shape[1])
-        taking = (sp.csr_array((each.ravel(), (rows, np.arange(len(rows))))) for each in at_nodes)
-        return CountedEquations(self, [sp.csr_array(each @ self.moves) for each in taking])
+        return CountedEquations(self, self.mean(chances) * self.chance)
 
     def mean(self, values: Floats) -> Floats:
-        """Steps × patterns: the mean over each node's rows, or else over its pattern's."""
-        rows, own = self.visits(), (values @ self.phi).reshape(self.shape)
-        of_pattern = ratio(own.sum(axis=0), rows.sum(axis=0), float(values.mean()))
-        return np.where(rows > 0, ratio(own, rows), of_pattern)
-
-    def visits(self) -> Floats:
-        """Steps × patterns: the rows at each."""
-        return np.asarray(self.phi.sum(axis=0)).reshape(self.shape)
+        """Steps × patterns × the columns of `values`: the mean over each node's rows, or else over
+        its pattern's."""
+        rows, own = self.visits[..., None], (self.phi.T @ values).reshape(*self.shape, -1)
+        seen = rows.sum(axis=0)
+        of_pattern = np.where(seen > 0, own.sum(axis=0) / seen.clip(1), values.mean(axis=0))
+        return np.asarray(np.where(rows > 0, own / rows.clip(1), of_pattern))
 
     def onward(self, v: Floats) -> Floats:
         """Nodes × actions: E[γV(H′) | H, a, the episode goes on]."""
@@ -129,15 +126,16 @@ class CountedEquations:
     """One policy's discounted moves between patterns, at each step."""
 
     dynamics: CountedDynamics
-    steps: list[sp.csr_array]
+    going_on: Floats  # steps × patterns × actions: the chance of acting so, and of going on
 
     def values(self, reward: Floats) -> Floats:
         """V at each node, from the policy's mean reward at each row's case."""
-        values = self.dynamics.mean(reward)
+        values, moves = self.dynamics.mean(reward)[..., 0], self.dynamics.moves
         if not self.dynamics.finite:
-            return Resolvent(self.steps[0], 1.0).values(values[0])
+            return self._resolvent.values(values[0])
         for step in reversed(range(len(values) - 1)):
-            values[step] += self.steps[step] @ values[step + 1]
+            onward = (moves @ values[step + 1]).reshape(self.going_on[step].shape)
+            values[step] += row_dot(self.going_on[step], onward)
         return values.ravel()
 
     def occupancy(self, start: Floats) -> Floats:
@@ -145,13 +143,21 @@ class CountedEquations:
         its other steps stand in, so that all together carry the policy's visits to it."""
         visits = start.reshape(self.dynamics.shape).copy()
         if not self.dynamics.finite:
-            visits[0] = Resolvent(self.steps[0], 1.0).occupancy(start)
-        for step in range(1, len(visits)):
-            visits[step] += visits[step - 1] @ self.steps[step - 1]
-        rows, total = self.dynamics.visits(), visits.sum(axis=0)
+            visits[0] = self._resolvent.occupancy(start)
+        arrivals = self.dynamics.moves.T
+        for step, going_on in enumerate(self.going_on[:-1]):
+            visits[step + 1] += arrivals @ (visits[step, :, None] * going_on).ravel()
+        rows, total = self.dynamics.visits, visits.sum(axis=0)
         pooled = total / rows.sum(axis=0).clip(1)
         w = (visits + STEP_ROWS * pooled) / (rows + STEP_ROWS)
         return np.ravel(w * ratio(total, np.maximum((w * rows).sum(axis=0), w.max(axis=0))))
+
+    @cached_property
+    def _resolvent(self) -> Resolvent:
+        """Without a horizon, one step stands for all."""
+        pairs = np.arange(self.going_on.size)
+        taking = sp.csr_array((self.going_on.ravel(), (pairs // self.going_on.shape[2], pairs)))
+        return Resolvent(sp.csr_array(taking @ self.dynamics.moves), 1.0)
 
 
 def _shrunk(pair: Ints, going: Any, patterns: int, actions: int) -> Floats:

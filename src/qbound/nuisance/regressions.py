@@ -74,7 +74,7 @@ class Encoding:
     def __call__(self, x: Floats) -> Inputs:
         z, kept = self.splines.linear(x), self.splines.kept
         return Inputs(
-            z * np.where(kept, 1, np.sqrt(FAINT / max(np.count_nonzero(~kept), 5))),
+            z * np.where(kept, 1, np.sqrt(FAINT / max(int((~kept).sum()), 5))),
             np.hstack([np.ones((len(x), 1)), self.splines.of_linear(z)]),
             np.hstack([x[:, self.columns], self.splines.paired(z)]),
             self.patterns(x) if self.patterns else np.zeros(len(x), np.int64),

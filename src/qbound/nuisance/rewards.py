@@ -79,6 +79,7 @@ class Rewards:
     weights: Floats  # v
     calibration: Calibration
     levels: SiteMeans | None
+    exact: bool  # the action alone fixes the reward, so nothing can confound it
 
     @classmethod
     def fit(
@@ -122,9 +123,9 @@ class Rewards:
         calibration = Calibration.fit(
             weights @ kinds.mean(axis=2), reward - guesses @ weights, weight
         )
-        stacked = cls(models, weights, calibration, None)._stacked(kinds)
+        stacked = cls(models, weights, calibration, None, exact)._stacked(kinds)
         means = sites.means(rows, rows.reward - taken(stacked, rows.action)) if sites else None
-        return cls(models, weights, calibration, means), stacked
+        return cls(models, weights, calibration, means, exact), stacked
 
     @property
     def splines(self) -> Splines:

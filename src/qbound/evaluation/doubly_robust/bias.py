@@ -32,7 +32,8 @@ class Bias:
 
     def widened(self, scores: Scores, contrast: Contrast) -> Scores:
         """With the end moved out that the bias would have drawn in."""
-        if scores.limits[0] == scores.limits[1] or not self._estimated.any():
+        exact = self.tested.scorer.rewards.exact and not self.tested.trial.estimand.gamma
+        if exact or scores.limits[0] == scores.limits[1] or not self._estimated.any():
             return scores
         signs = self._along_the_prognosis(contrast), self._among_like_rows(contrast)
         lower, upper = (

@@ -75,8 +75,10 @@ def put_to_test(
     estimated = bool(np.isnan(rows.propensity).any()) and not trial.roles.randomized
     effort = Effort(16) if trial.aside else Effort(30, network=estimated)
     rewards, reward = nuisances.rewards(rows, models.folds, effort)
-    targeting = Targeting.fit(rows, nuisances.practice, reward) if estimated else Targeting()
-    missed = rewards.missed(rows, fold) if estimated else np.zeros(len(covariates.actions))
+    targeting, missed = Targeting(), np.zeros(len(covariates.actions))
+    if estimated and not rewards.exact:
+        targeting = Targeting.fit(rows, nuisances.practice, reward)
+        missed = rewards.missed(rows, fold)
     forms = forms_for(trial, list(compared), list(others), bool(dates))
     scorer = Scorer(models, rewards, targeting, forms, start_for(trial, dates))
     view = scorer.viewed(rows.x, nuisances.practice, reward).as_logged(rows)

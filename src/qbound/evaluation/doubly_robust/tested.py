@@ -69,7 +69,7 @@ class Tested:
     rows: Rows
     view: View
     terms: Mapping[Scored, RowTerms]
-    missed: Floats  # by action: `Rewards.missed`, or 0 where no propensity was estimated
+    missed: Floats  # by action: `Rewards.missed`, or 0 where nothing can be confounded
 
     def scores(self, contrast: Contrast) -> Scores:
         """With all the allowances but those for bias and for hidden confounding."""

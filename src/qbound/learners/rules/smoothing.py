@@ -20,6 +20,8 @@ def smoothed(training: Training, cells: Cells, advantage: Advantage) -> Floats:
     since those who decide often know what is best and only slip now and then. Where none of the
     three predicts anything, each action keeps only its overall level.
     """
+    if not advantage.noise:
+        return advantage.modelled
     (chance, unsupported), inverse = training.practice, training.inverse_chance
     supported = unsupported < 1
     weight = (supported.sum(axis=1) - 0.99).clip(0.01) / (supported * inverse.clip(max=50)).sum(
