@@ -73,7 +73,7 @@ def put_to_test(
 
     announce("Fitting the test's models", 0, 1)
     estimated = bool(np.isnan(rows.propensity).any()) and not trial.roles.randomized
-    effort = Effort(16) if trial.aside else Effort(30, network=estimated)
+    effort = Effort(12) if trial.aside else Effort(30, network=estimated)
     rewards, reward = nuisances.rewards(rows, models.folds, effort)
     targeting, missed = Targeting(), np.zeros(len(covariates.actions))
     if estimated and not rewards.exact:
