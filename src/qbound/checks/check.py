@@ -110,7 +110,7 @@ class Evidence:
         return MATERIAL * max(gain.estimate - gain.lower, abs(gain.estimate) / 2)
 
     @cached_property
-    def by_lot(self) -> bool:
+    def randomized(self) -> bool:
         """Whether the actions' chances are known, so that nothing else can have swayed them."""
         column = self.trial.log.column("propensity")
         logged = column and not np.isnan(self.excerpt.cases.columns[column.name]).any()
@@ -153,10 +153,12 @@ class Evidence:
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    """Some rows, in which the gain's error is about Σ lever × residual."""
+    """Some rows, in which the gain's error is about Σ leverage × residual."""
 
     rows: Excerpt
-    lever: Floats  # how far a unit of the row's outcome moves the gain, less its mean in that case
+    leverage: (
+        Floats  # how far a unit of the row's outcome moves the gain, less its mean in that case
+    )
     residual: Floats  # R + γV(H′) − Q(H, A)
     unit: Ints  # rows that share one may depend on each other
     scale: float  # for how many tested rows each stands
@@ -172,27 +174,27 @@ class Residuals:
         residual = known * centred(pair, np.where(known, target, 0), known.astype(np.float64))
         residual *= np.abs(residual) > ROUNDING * np.abs(target[known]).max(initial=0)
         scale = evidence.trial.census.tested_rows / len(rows)
-        lever = scale * centred(table.pairs.state[pair], comparison.gain.weight[pair])
-        return cls._of(evidence, rows, lever, residual, scale)
+        leverage = scale * centred(table.pairs.state[pair], comparison.gain.weight[pair])
+        return cls._of(evidence, rows, leverage, residual, scale)
 
     @classmethod
     def regressed(cls, evidence: Evidence) -> "Residuals":
         """On the sample of the tested rows."""
         tested, contrast = evidence.regressed.tested, evidence.regressed.contrast
-        lever = np.zeros(len(tested.rows))
+        leverage = np.zeros(len(tested.rows))
         for policy, share in tested.shares(contrast):
             terms = tested.terms[policy]
-            lever += tested.scale * share * terms.occupancy * (terms.ratio - 1)
+            leverage += tested.scale * share * terms.occupancy * (terms.ratio - 1)
         rows = Excerpt.of(evidence.trial.log, tested.rows.place)
         residual = np.nan_to_num(tested.residual(contrast.policy))
-        return cls._of(evidence, rows, lever, residual, tested.scale)
+        return cls._of(evidence, rows, leverage, residual, tested.scale)
 
     @classmethod
     def _of(
-        cls, evidence: Evidence, rows: Excerpt, lever: Floats, residual: Floats, scale: float
+        cls, evidence: Evidence, rows: Excerpt, leverage: Floats, residual: Floats, scale: float
     ) -> "Residuals":
         unit = np.arange(len(rows)) if evidence.trial.split.unit == "block" else rows.unit
-        return cls(rows, lever, residual - residual.mean(), unit, scale)
+        return cls(rows, leverage, residual - residual.mean(), unit, scale)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,8 @@
 """Does something that rows share bear on both their actions and their outcomes?
 
 Whatever is left of that after `nuisance.confounders` shows in two things that should each be noise:
-a row's lever, which is how much more its action counts for the gain than chance would have it, and
-its residual. The gain's error is the sum of their products.
+a row's leverage, which is how much more its action counts for the gain than chance would have it,
+and its residual. The gain's error is the sum of their products.
 """
 
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from qbound.nuisance.sharing import Groups, mean_before, periods
 from qbound.scores.chance import FALSE_ALARMS, beyond_chance, standard_errors_of
 
 DESIGN_EFFECT = 1.3  # with the variance understated so far, 95% intervals hold 91% of the time
-FEWEST_GROUPS = 8
+FEWEST_GROUPS = 8  # fewer cannot show what a group shares
 FEWEST_CODES = 50  # with fewer values, the regressions can give each a level of its own
 
 _NO_TRIAL = " The actions' chances were not the same throughout, so leave out randomized too."
@@ -73,17 +73,17 @@ def _is_smooth(groups: Groups, residual: Floats) -> bool:
 def _misleads(evidence: Evidence, groups: Groups, tests: int) -> bool:
     """Whether groups share both, by enough to shift the gain or to make it look too sure."""
     found = evidence.residuals
-    lever, residual = found.lever, found.residual
-    if any(groups.p_value(each) >= FALSE_ALARMS / tests for each in (lever, residual)):
+    leverage, residual = found.leverage, found.residual
+    if any(groups.p_value(each) >= FALSE_ALARMS / tests for each in (leverage, residual)):
         return False
-    if evidence.is_counted:  # a thin pair's lever also tells how long its episodes lasted
+    if evidence.is_counted:  # a thin pair's leverage also tells how long its episodes lasted
         state, taken = evidence.trial.table.state_of(found.rows.cases), found.rows.taken
         if min(groups.p_value(centred(state, each)) for each in taken) >= FALSE_ALARMS:
             return False
-    influence = lever * residual
+    influence = leverage * residual
     shared = found.scale * groups.products(influence).sum()
     too_sure = shared > (DESIGN_EFFECT - 1) * np.square(groups.by_cell(influence)).sum()
-    return bool(too_sure or abs(lever @ groups.of_others(residual)) >= evidence.material)
+    return bool(too_sure or abs(leverage @ groups.of_others(residual)) >= evidence.material)
 
 
 def _time_confounds(evidence: Evidence) -> Iterator[str]:
@@ -101,7 +101,7 @@ def _time_confounds(evidence: Evidence) -> Iterator[str]:
 
 
 def _cluster_confounds(evidence: Evidence) -> Iterator[str]:
-    if not evidence.trial.log.clustered or evidence.by_lot:
+    if not evidence.trial.log.clustered or evidence.randomized:
         return
     found = evidence.residuals
     level = Groups.of(found.unit, found.rows.episode).of_others(found.residual)
@@ -116,7 +116,7 @@ def _cluster_confounds(evidence: Evidence) -> Iterator[str]:
 
 def _episode_confounds(evidence: Evidence) -> Iterator[str]:
     log = evidence.trial.log
-    if log.episodes == log.rows or evidence.trial.split.unit == "block" or evidence.by_lot:
+    if log.episodes == log.rows or evidence.trial.split.unit == "block" or evidence.randomized:
         return
     found = evidence.residuals
     if _confounds(evidence, found, mean_before(found.residual, found.rows.episode)):
@@ -129,7 +129,7 @@ def _episode_confounds(evidence: Evidence) -> Iterator[str]:
 
 def _confounds(evidence: Evidence, found: Residuals, level: Floats) -> bool:
     """Whether a level that other rows show predicts both, by enough to shift the gain."""
-    lasting, swaying = level * found.residual, level * found.lever
+    lasting, swaying = level * found.residual, level * found.leverage
     enough = beyond_chance()
     return bool(
         standard_errors_of(lasting, found.unit) > enough

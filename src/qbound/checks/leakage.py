@@ -1,6 +1,6 @@
 """Was every column known before the decision? Adjusting for a later one hides the action's effect.
 
-Where actions were drawn by lot, a column that predicts them beyond their chances came later, or
+Where actions were randomised, a column that predicts them beyond their chances came later, or
 else the draw went wrong. Elsewhere a later column looks just like a confounder, and shows itself
 only by fixing the reward or the action exactly, which nothing known beforehand does.
 """
@@ -62,7 +62,7 @@ def leaks(evidence: Evidence) -> list[Leak]:
     action, reward = rows.cases.action[some], rewards[some]
     if len(some) < FEWEST_ROWS:
         return found
-    if not evidence.by_lot:
+    if not evidence.randomized:
         found += _giving_the_action(known, rows.taken[:, some])
     if evidence.trial.asked.gamma == 0:  # otherwise a reward is often a function of the state
         found += list(_giving_the_reward(known, action, reward)) or _sums(known, action, reward)
@@ -89,7 +89,7 @@ def _imbalances(evidence: Evidence, known: list[_Known]) -> Iterator[Leak]:
     They may have fewer, since the action may be impossible in some, so only an excess counts.
     """
     rows, column = evidence.excerpt, evidence.trial.log.column("propensity")
-    if not evidence.by_lot:
+    if not evidence.randomized:
         return
     sampled = evidence.trial.log.column("weight")
     weight = rows.cases.columns[sampled.name] if sampled else np.ones(len(rows))

@@ -163,14 +163,14 @@ class _CrossTest:
         guess, residual = centred(self._pair, mean[label[~self._learning]]), self._residual
         if guess @ guess <= self._negligible or residual @ residual <= self._negligible:
             return _Effect(0, 0, 0)
-        lever = self._weight * self._differences(guess)
-        agreement, due = float(lever @ residual), float(lever @ guess)
+        leverage = self._weight * self._differences(guess)
+        agreement, due = float(leverage @ residual), float(leverage @ guess)
         by_row = guess * self._apart + self._over_others(guess * residual)
         by_unit = np.bincount(
             self._unit, self._weight * (by_row - residual * self._over_others(guess))
         )
         # These allow for any noise, for rare outcomes that did not occur, and for dependent rows.
-        by_rows = (float(lever**2 @ each) for each in self._noises)
+        by_rows = (float(leverage**2 @ each) for each in self._noises)
         variance = max(*by_rows, float(by_unit.var() * len(by_unit)))
         if min(variance, due) <= 0:
             return _Effect(0, 0, 0)

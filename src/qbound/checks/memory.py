@@ -14,9 +14,9 @@ from qbound.checks.check import Evidence
 from qbound.core.arrays import Floats, Ints, centred
 from qbound.scores.chance import beyond_chance, standard_errors_of
 
-LAGS = 4
+LAGS = 4  # earlier actions that are tried; each more takes a share of the error rate
 STEP_SHARE = 0.02  # of the residual's variance
-STEP_BANDS = 8
+STEP_BANDS = 8  # enough for a rise and a fall
 
 
 class _Sum(NamedTuple):

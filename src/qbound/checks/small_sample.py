@@ -8,7 +8,7 @@ from qbound.checks.check import Check, Evidence
 from qbound.core.text import plural
 from qbound.evaluation.estimator import Assumption
 
-FEW_UNITS = 10
+FEW_UNITS = 10  # with fewer, Student's quantile is over 15% above the normal one
 
 
 def _few_episodes(evidence: Evidence) -> Iterator[str]:

@@ -25,7 +25,7 @@ LEAST_CAUTION, MOST_CAUTION = 0.4, 1.8  # posterior standard deviations
 PRIOR_FITS = 3  # the prior depends on the values, and those on the prior
 PRICES = 2.0 ** np.arange(-1, 8)  # relative to the one that balances gain and margin at the start
 CAPS = 0.7 ** np.arange(1, 7)  # relative to the weight of the heaviest row
-PATIENCE = 3
+PATIENCE = 3  # falls of the forecast, after which the search stops
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from qbound.scores.interval import normal_margin, with_one_more_row
 
 @dataclass(frozen=True, eq=False)
 class PowerForecast:
-    """The outlook for one policy."""
+    """What the test is likely to show of one policy."""
 
     occupancy: Floats
     expected_lower_bound: float  # of the gain, counted as 0 where it is below

@@ -23,8 +23,8 @@ FEWEST_ROWS = 3  # of a category with an indicator
 MOST_KNOTS = 16  # a number with no more values than this has a knot at each
 SCREENING_CHANCE = 0.002  # that a column which predicts nothing is kept for one target
 ALONE_SCORE, PRODUCT_SCORE = 4.5, 3.9  # standard errors
-MOST_PRODUCTS = 24
-FAINT_SCALE = 0.1
+MOST_PRODUCTS = 24  # a bound on the time
+FAINT_SCALE = 0.1  # so the ridge penalty on an unscreened column is a hundredfold
 LINEAR_SCALE = 3.0  # under one ridge penalty, a straight line is shrunk less than a bend
 
 

@@ -20,7 +20,7 @@ from qbound.scores.chance import beyond_chance
 
 CELLS = 16  # of a number, and then one for its empty cells
 MOST_CATEGORIES = 1_024  # of a column; the rarer ones count as one
-MOST_CONDITIONS = 4
+MOST_CONDITIONS = 4  # in a rule that staff could keep in mind
 STARTS = 4  # columns from which a box is begun
 
 

@@ -33,7 +33,7 @@ CEILINGS = (1.0, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7)
 FLOORS = (0.01, 0.05)  # of G, which is 1 / √rows between these
 
 
-class Outlook(NamedTuple):
+class Curves(NamedTuple):
     """Rows × spans."""
 
     followed: Floats  # G_k
@@ -159,7 +159,7 @@ class CensoringModels:
     def _likeliest_ceiling(self, rows: Followed, fold: Ints) -> float:
         """Out of fold. A logistic tail gives a few rows huge weights, where some always stay."""
         rows, fold = rows[outside := ~self.in_gap(rows.x, rows.action)], fold[outside]
-        followed = self.outlook(rows.x, rows.action, fold).followed.clip(1e-200)
+        followed = self.curves(rows.x, rows.action, fold).followed.clip(1e-200)
         hazard = -np.expm1(np.diff(np.log(followed), prepend=0))
         (passed, lost), span = self.spans.progress(rows), np.arange(len(self.spans))
         stayed = hazard[span < passed[:, None]]
@@ -171,7 +171,7 @@ class CensoringModels:
 
         return max(CEILINGS, key=likelihood)
 
-    def outlook(self, x: Floats, action: Ints, fold: Ints) -> Outlook:
+    def curves(self, x: Floats, action: Ints, fold: Ints) -> Curves:
         """Of those cases, under those actions."""
         x = _beside(x, action, self.gaps, self.actions)
         found = np.empty((3, len(x), len(self.spans)))
@@ -180,27 +180,27 @@ class CensoringModels:
             phi = np.hstack([self.basis(x[own]), boxes(x[own])])
             staying = np.cumprod(1 - leaving(phi, action[own]).clip(max=self.ceiling), axis=1)
             found[:, own] = staying, *outcome(phi, action[own])
-        return Outlook(*found)
+        return Curves(*found)
 
     def completed(self, rows: Followed, fold: Ints) -> Floats:
         """Y*."""
-        outlook, (passed, lost) = self.outlook(rows.x, rows.action, fold), self.spans.progress(rows)
+        fitted, (passed, lost) = self.curves(rows.x, rows.action, fold), self.spans.progress(rows)
         # Without an event, a row that passes the last span has the whole of the follow-up.
-        knots, expected = self.spans.knots, outlook.expected
+        knots, expected = self.spans.knots, fitted.expected
         known = rows.outcome if knots is None else np.where(rows.event, rows.outcome, knots[-1])
         is_known = (np.arange(len(self.spans) + 1) >= passed[:, None]) & ~lost[:, None]
         path = np.where(is_known, known[:, None], np.hstack([expected, expected[:, -1:]]))
-        return np.asarray(path[:, 0] + (np.diff(path) * self._weights(outlook, passed)).sum(axis=1))
+        return np.asarray(path[:, 0] + (np.diff(path) * self._weights(fitted, passed)).sum(axis=1))
 
     def survival(self, rows: Followed, fold: Ints) -> Floats:
         """Rows × spans: the same transform of having had no event by each span's end."""
-        outlook, passed = self.outlook(rows.x, rows.action, fold), self.spans.progress(rows).passed
+        fitted, passed = self.curves(rows.x, rows.action, fold), self.spans.progress(rows).passed
         event = (np.arange(len(self.spans)) == passed[:, None] - 1) & rows.event[:, None]
-        surprise = (outlook.hazard - event) * self._weights(outlook, passed)
+        surprise = (fitted.hazard - event) * self._weights(fitted, passed)
         curves: Floats = np.empty_like(surprise)
         modelled = 1.0 - (rows.event & (passed == 0))
         for k in range(len(self.spans)):
-            curves[:, k] = modelled = modelled * (1 - outlook.hazard[:, k]) + surprise[:, k]
+            curves[:, k] = modelled = modelled * (1 - fitted.hazard[:, k]) + surprise[:, k]
         return curves
 
     def room(self, rows: Followed, fold: Ints, completed: Floats, ends: Range) -> Floats:
@@ -209,11 +209,11 @@ class CensoringModels:
         In a gap that is all that the row itself leaves open. Elsewhere it is for the share of like
         rows that the floor on G leaves out.
         """
-        outlook, (low, high) = self.outlook(rows.x, rows.action, fold), ends
-        left_out = np.diff((1 - outlook.followed / self.floor).clip(0), prepend=0)
-        left_out[:, 1:] *= np.cumprod(1 - outlook.hazard, axis=1)[:, :-1]
+        fitted, (low, high) = self.curves(rows.x, rows.action, fold), ends
+        left_out = np.diff((1 - fitted.followed / self.floor).clip(0), prepend=0)
+        left_out[:, 1:] *= np.cumprod(1 - fitted.hazard, axis=1)[:, :-1]
         lowest = low if self.spans.knots is None else self.spans.knots[:-1]
-        reach = outlook.expected - lowest, high - outlook.expected
+        reach = fitted.expected - lowest, high - fitted.expected
         thin = [(left_out * each.clip(0)).sum(axis=1) for each in reach]
         least, most = np.nan_to_num(rows.outcome, nan=low), np.where(rows.lost, high, rows.outcome)
         return np.where(
@@ -224,9 +224,9 @@ class CensoringModels:
         """Marks the cases whose like are never seen to the end, under those actions."""
         return taken(within(self.gaps, x, self.actions), action)
 
-    def _weights(self, outlook: Outlook, passed: Ints) -> Floats:
+    def _weights(self, fitted: Curves, passed: Ints) -> Floats:
         seen = np.arange(len(self.spans)) < passed[:, None]
-        return np.asarray(seen / np.maximum(outlook.followed, self.floor))
+        return np.asarray(seen / np.maximum(fitted.followed, self.floor))
 
 
 def _beside(x: Floats, action: Ints, gaps: Sequence[Gap], actions: int) -> Floats:

@@ -30,7 +30,7 @@ from qbound.nuisance.threads import single_threaded
 from qbound.scores.interval import Range
 from qbound.splits.split import Split
 
-FOLDS = 3
+FOLDS = 3  # as for the other nuisances of a log of middling size
 
 
 @dataclass(frozen=True, eq=False)

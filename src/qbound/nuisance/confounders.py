@@ -77,7 +77,7 @@ class _Links:
         surprises = [centred(state, each) for each in (taken[:1] if len(taken) == 2 else taken)]
         for groups in groupings:
             if (level := groups.p_value(self._residual)) < FAINT:
-                habit = len(surprises) * min(map(groups.p_value, surprises))
-                if habit < FAINT and min(level, habit) < FALSE_ALARMS / len(groupings):
+                propensity = len(surprises) * min(map(groups.p_value, surprises))
+                if propensity < FAINT and min(level, propensity) < FALSE_ALARMS / len(groupings):
                     return True
         return False

@@ -17,7 +17,7 @@ from qbound.nuisance.covariates import Covariates
 from qbound.nuisance.folds import Folds
 from qbound.nuisance.rewards import Effort, Rewards
 from qbound.nuisance.rows import Reader, Rows
-from qbound.nuisance.sites import SiteHabits, Sites
+from qbound.nuisance.sites import SitePropensities, Sites
 from qbound.nuisance.threads import single_threaded
 from qbound.splits.split import Split
 
@@ -28,7 +28,7 @@ class Models:
 
     reader: Reader
     covariates: Covariates
-    habits: SiteHabits | None
+    at_sites: SitePropensities | None
     folds: Folds
     behaviour: Behaviour
 
@@ -38,7 +38,7 @@ class Models:
 
     def completed(self, rows: Rows) -> Rows:
         """With what is known of their sites."""
-        return self.habits(rows) if self.habits else rows
+        return self.at_sites(rows) if self.at_sites else rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,18 +56,20 @@ class Nuisances:
     ) -> "Nuisances":
         """Rewards are read only to tell whether episodes can be adjusted for."""
         announce("Modelling current practice", 0, 1)
-        rows, covariates, habits = reader.sample(log.parts, executor), reader.covariates, None
+        rows, covariates, at_sites = reader.sample(log.parts, executor), reader.covariates, None
         grouped = log.clustered or (log.labelled and log.episodes < log.rows and not reader.gamma)
         with single_threaded():
             if sites := Sites.find(rows, covariates, grouped):
-                habits = SiteHabits.of(sites, rows)
-                covariates = replace(covariates, site=sites.column, site_shares=len(habits.actions))
-                rows = habits(rows)
+                at_sites = SitePropensities.of(sites, rows)
+                covariates = replace(
+                    covariates, site=sites.column, site_shares=len(at_sites.actions)
+                )
+                rows = at_sites(rows)
             folds = Folds.of(rows, 5 if len(rows) < 300 else 3 if len(rows) < 30_000 else 2)
             fold = folds(rows)
             behaviour, practice = Behaviour.fit(rows, covariates, fold, folds.count, randomized)
         announce("Modelling current practice", 1, 1)
-        return cls(Models(reader, covariates, habits, folds, behaviour), rows, fold, practice)
+        return cls(Models(reader, covariates, at_sites, folds, behaviour), rows, fold, practice)
 
     def again(self, log: CaseLog, split: Split, executor: Executor | None) -> "Nuisances":
         """The same models, for another reward of the log or for some of its rows."""
@@ -87,5 +89,5 @@ class Nuisances:
     def rewards(self, rows: Rows, folds: Folds, effort: Effort) -> tuple[Rewards, Floats]:
         """The regressions of some rows' rewards, with what they say of those rows."""
         models = self.models
-        sites = models.habits.shares.sites if models.habits else None
+        sites = models.at_sites.shares.sites if models.at_sites else None
         return Rewards.fit(rows, models.covariates, folds(rows), folds.count, effort, sites)

@@ -9,7 +9,7 @@ import numpy as np
 from qbound.core.arrays import Floats, Mask
 from qbound.nuisance.regions import Face
 
-MOST_COLUMNS = 5
+MOST_COLUMNS = 5  # in a score that staff could work out by hand
 STARTS = 2  # of the directions that Fisher's discriminant gives in each set of columns
 SEARCHED_ROWS = 8_000  # the direction is found on so many, and then settled on all
 ANGLES = np.linspace(-1, 1, 17)

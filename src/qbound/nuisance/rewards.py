@@ -174,7 +174,7 @@ class Rewards:
 class Targeting:
     """Tilts μ̂ along the prognosis, which often shows a confounder better than the actions do.
 
-    Whatever is then left of practice's habits is, to first order, unrelated to the reward.
+    Whatever is then left of μ̂'s error is, to first order, unrelated to the reward.
     """
 
     pool: Pool | None = None  # None leaves μ̂ as it is

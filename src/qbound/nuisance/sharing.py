@@ -1,4 +1,4 @@
-"""Do the rows of a group share something, such as a habit of acting or a level of reward?"""
+"""Do the rows of a group share something, such as a propensity to act or a level of reward?"""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from qbound.io.guards.excerpt import numbered
 from qbound.nuisance.covariates import cycles_of
 
 PERIODS = (3, 12)  # few show a trend best, and more a season
-SPELL_ROWS = 8
+SPELL_ROWS = 8  # in a short spell of time: a few for each action
 MIXED = 0.1  # to be compared within, groups with several actions must hold this share of the rows
 
 

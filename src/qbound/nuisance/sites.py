@@ -1,4 +1,4 @@
-"""Adjusting within sites: groups of rows that share a level of reward and a habit of acting.
+"""Adjusting within sites: groups of rows that share a level of reward and a propensity to act.
 
 Folds keep a cluster's rows together, so a regression never sees the site that it predicts for, and
 no regression has room for thousands of sites. So each row gets what the *other* rows of its site
@@ -99,14 +99,14 @@ class SiteMeans:
 
 
 @dataclass(frozen=True, eq=False)
-class SiteHabits:
+class SitePropensities:
     """Adds to each case the log odds of the commonest actions among the others at its site."""
 
     actions: Ints
     shares: SiteMeans
 
     @classmethod
-    def of(cls, sites: Sites, rows: Rows) -> "SiteHabits":
+    def of(cls, sites: Sites, rows: Rows) -> "SitePropensities":
         """From the sample."""
         counts = np.bincount(rows.action)
         actions = np.argsort(-counts, kind="stable")[: min(SHARES, np.count_nonzero(counts))]

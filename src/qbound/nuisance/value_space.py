@@ -17,7 +17,7 @@ from qbound.nuisance.rows import Rows
 
 Dynamics = ProjectedDynamics | CountedDynamics
 
-MOST_BUMPS, ROWS_A_BUMP = 80, 150
+MOST_BUMPS, ROWS_A_BUMP = 80, 150  # a bound on the time, and on the noise
 MOST_INTERACTING = 24  # linear terms, on which an action may change the chance of ending
 MOST_COUNTS = 2_000_000  # steps × patterns × actions
 

@@ -24,7 +24,7 @@ Range = tuple[float, float]
 
 SIDES = (-1, 1)  # the lower end, and the upper
 HEADROOM = 1.43  # (1.96 + 0.84) / 1.96: a gain of this many margins is proven four times in five
-POWER = 0.8
+POWER = 0.8  # the usual one for planning a study
 
 UNSUPPORTED = "no rows"  # the part of a margin that more rows of the same kind do not shrink
 CONFOUNDING = "hidden confounding"  # likewise

@@ -56,7 +56,7 @@ def _curves(trial: Trial) -> Iterator[sections.Survival]:
         if not (ratio := weight * (rows.action == action) / propensity).any():
             continue
         with single_threaded():
-            modelled = np.cumprod(1 - models.outlook(rows.x, always, fold).hazard, axis=1)
+            modelled = np.cumprod(1 - models.curves(rows.x, always, fold).hazard, axis=1)
         curve = weight @ modelled / weight.sum() + ratio @ (seen - modelled) / ratio.sum()
         falling = np.minimum.accumulate(curve).clip(0, 1)
         for time, chance in zip(models.spans.knots[1:].tolist(), falling.tolist(), strict=True):

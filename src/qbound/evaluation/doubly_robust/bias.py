@@ -15,13 +15,13 @@ from scipy.spatial import KDTree
 
 from qbound.core.arrays import Floats, Ints, Mask, ratio, row_dot, sum_by
 from qbound.evaluation.doubly_robust.tested import Contrast, Tested
+from qbound.nuisance.sharing import SPELL_ROWS
 from qbound.scores.interval import SIDES, Scores
 
 MODEL_CHOICE = "model choice"
 
-MANY_CATEGORIES = 50
-SPELL_ROWS = 8
-NEIGHBOURS, NEAR_COLUMNS = 6, 8
+MANY_CATEGORIES = 50  # with fewer, a regression can give each a level of its own
+NEIGHBOURS, NEAR_COLUMNS = 6, 8  # enough to average, and still near
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +111,7 @@ class Bias:
         if (
             not 0 < kept.sum() <= NEAR_COLUMNS
             or len(rows) <= NEIGHBOURS
-            or self.tested.scorer.models.habits
+            or self.tested.scorer.models.at_sites
         ):
             return None
         z = splines.linear(rows.x)[:, kept]

@@ -12,7 +12,7 @@ from qbound.evaluation.estimator import ByState
 from qbound.scores.interval import normal_margin
 from qbound.states.tabular import Tabular
 
-OVERLAP_BANDS = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1)
+OVERLAP_BANDS = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1)  # for the report
 ODDS_ROWS, ODDS_DRAWS = 300, 6
 MOST_ODDS = 12  # columns
 

@@ -11,7 +11,7 @@ from qbound.core.log import CaseLog
 
 STRETCHES, STRETCH_ROWS = 128, 512
 COMMON_ACTIONS = 6
-SLIPS = 0.02
+SLIPS = 0.02  # if no larger a share of the rows is in units of mixed actions, units were assigned
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,7 +37,7 @@ USUAL_OCCUPANCY = 2  # times the mean
 SHORT_EPISODE = 5  # rows on average; in such episodes Y takes in the later rows' surprises
 
 
-class Outlook(NamedTuple):
+class NextValues(NamedTuple):
     """What follows any rows, by one policy's values. It is picklable."""
 
     space: ValueSpace
@@ -66,7 +66,7 @@ class Advantage(NamedTuple):
     value: float
     influence: Floats  # of each row on `value`, for as many rows as these stand for
     rare_outcome: float  # how far one more row, with the worst of the residuals, could lower it
-    outlook: Outlook | None  # none at one step
+    next_values: NextValues | None  # none at one step
     pooled: float = 1.0  # the rows whose mean each score is
 
     @property
@@ -139,7 +139,7 @@ class Training:
         rows, (chance, unsupported) = self.rows, self.practice
         decisions = Decisions.of(np.pad(chances, [(0, 0), (0, 1)]), self.practice)
         q, target, occupancy = self.reward, rows.reward, self._start
-        outlook = None
+        next_values = None
         if self.trial.estimand.gamma:
             dynamics = self._dynamics
             equations = dynamics.under(decisions.acting)
@@ -155,7 +155,7 @@ class Training:
             own, h = (np.arange(len(rows)), rows.action), dynamics.leverage
             fitted[own] = (fitted[own] - h * future) / (1 - h)  # as if without the row itself
             q, target = q + fitted, target + future
-            outlook = Outlook(self._space, dynamics.continuation, v, dynamics.onward(v))
+            next_values = NextValues(self._space, dynamics.continuation, v, dynamics.onward(v))
         residual, usual = self._traced(target - taken(q, rows.action)), row_dot(chance, q)
         modelled = q - usual[:, None] - self._confounding(residual)
         worst = self._lowest_reward + (target - rows.reward).min()
@@ -179,7 +179,7 @@ class Training:
             value=float(direct + correction.sum() - occupancy @ row_dot(chances, loss)),
             influence=correction / math.sqrt(self.scale),
             rare_outcome=float(weight.max() * surprise) / self.scale,
-            outlook=outlook,
+            next_values=next_values,
         )
 
     @property

@@ -32,12 +32,12 @@ from qbound.nuisance.threads import single_threaded
 from qbound.scores.allowances import RARITIES
 from qbound.states.rules import Rules
 
-ROUNDS = 3
+ROUNDS = 3  # of policy iteration
 CAUTION = 0.6  # standard errors of the whole gain, which the policy gives up gain to shrink
 RULE_COST = 0.01  # of the gain; a rule that adds less is not worth reading
 WIDELY = 0.95  # of the cases, in which a constant action must have support
 LEAD_WEIGHT = 2  # beside the value, in the states for a tabular learner
-FEWEST_ROWS = 20
+FEWEST_ROWS = 20  # in a leaf
 
 
 class Outstanding(NamedTuple):

@@ -7,9 +7,9 @@ from qbound.core.arrays import Floats, ratio, row_dot
 from qbound.learners.rules.advantages import Advantage, Training
 from qbound.learners.rules.tree import Cells, Growth, Node, grow
 
-TREES = 12
-LEAVES = 12
-FEWEST_ROWS = 30
+TREES = 12  # a bound on the time; each case is left out of half
+LEAVES = 12  # about as many as a policy has rules
+FEWEST_ROWS = 30  # in a leaf, for its mean to be about normal
 CHANCE_GAIN = 6.0  # a split's χ² must exceed its degrees of freedom by this
 
 

@@ -21,7 +21,7 @@ from qbound.core.cases import Part
 from qbound.core.hashing import mixed
 from qbound.core.parallel import run_each
 from qbound.core.progress import tracked
-from qbound.learners.rules.advantages import Advantage, Outlook, Training, correction_of
+from qbound.learners.rules.advantages import Advantage, NextValues, Training, correction_of
 from qbound.learners.rules.tree import Cells, histograms, is_nominal
 from qbound.nuisance.fitted import Models
 from qbound.nuisance.folds import Folds
@@ -72,7 +72,7 @@ class Stream:
     models: Models
     rewards: Rewards
     folds: Folds
-    outlook: Outlook | None
+    next_values: NextValues | None
     dates: Sequence[int]
     cells: Cells  # of no cases
     features: Sequence[int]  # their places among the covariates
@@ -90,8 +90,8 @@ class Stream:
         key = self.curve(codes)
         key = self.keys[self.keys.searchsorted(key).clip(max=len(self.keys) - 1)]
         first, last = (self.keys.searchsorted(key, side) for side in ("left", "right"))
-        lot = mixed(rows.place.astype(np.uint64)) % (last - first).astype(np.uint64)
-        neighbour = first + lot.astype(np.int64)
+        draw = mixed(rows.place.astype(np.uint64)) % (last - first).astype(np.uint64)
+        neighbour = first + draw.astype(np.int64)
         by_neighbour = np.transpose([sum_by(neighbour, each, len(self.keys)) for each in terms.T])
         return Sums(by_neighbour, histograms(codes, np.arange(len(rows)), terms, self.cells.width))
 
@@ -100,8 +100,8 @@ class Stream:
         practice = behaviour(rows.x, self.models.folds(rows)).as_logged(rows)
         q, target = self.rewards(rows.x, self.folds(rows)), rows.reward
         q = q + self.rewards.level(rows, q)
-        if self.outlook:
-            fitted, future = self.outlook(rows)
+        if self.next_values:
+            fitted, future = self.next_values(rows)
             q, target = q + fitted, target + future
         propensity = behaviour.propensity(rows, practice.chance)
         correction = correction_of(rows, practice, propensity, target - taken(q, rows.action))
@@ -123,7 +123,7 @@ def from_every_row(
             trial.nuisances.models,
             training.rewards,
             training.folds,
-            advantage.outlook,
+            advantage.next_values,
             training.dates,
             cells.some(np.zeros(len(rows), np.bool_)),
             features,
