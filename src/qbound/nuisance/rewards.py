@@ -94,8 +94,10 @@ class Rewards:
         """With what it says of those rows, apart from their sites' levels."""
         actions, levels = len(covariates.actions), covariates.levels
         reward = rows.reward - (sites.fixed_effects(rows, covariates) if sites else 0)
-        encoding = Encoding.of(rows.x, levels, _screened(rows, reward, levels), covariates.clocks)
         exact = np.array_equal(max_by(rows.action, reward, actions)[rows.action], reward)
+        if exact and not len(rows.x_next):  # no column has anything to predict
+            levels = np.full_like(levels, -1)
+        encoding = Encoding.of(rows.x, levels, _screened(rows, reward, levels), covariates.clocks)
         flexible = len(rows) >= FLEXIBLE_ROWS and not exact
 
         def fit(inputs: Inputs, others: Mask) -> list[Regression]:
