@@ -32,7 +32,8 @@ from qbound.scores.allowances import ORDINARY
 from qbound.scores.interval import with_one_more_row
 from qbound.splits.schedule import Stage
 
-OPTIMISM, FLOOR_LEVEL = 1.5, 0.87  # standard errors, and the level of an interval that wide
+OPTIMISM = 1.5  # standard errors
+FLOOR_LEVEL = math.erf(OPTIMISM / math.sqrt(2))  # that of an interval so wide
 USUAL_OCCUPANCY = 2  # times the mean
 SHORT_EPISODE = 5  # rows on average; in such episodes Y takes in the later rows' surprises
 

@@ -97,7 +97,8 @@ class RuleLearner:
 
     def _iterated(self, last: Tree | None) -> tuple[Tree, Advantage]:
         """The tree with the highest floor on its value: that of a round, or one that shuns every
-        rare action. A single row with such an action can outweigh all that the rest have shown."""
+        rare action. A single row with such an action can outweigh all that the rest have shown.
+        Its advantage keeps their loss, so that a further improvement shuns them too."""
         usual, actions = self.of_rival, self.to_beat.shape[1]
         found, advantage, occupancy = [], usual, usual.occupancy
         for _ in tracked("Looking ahead", range(ROUNDS), ROUNDS):
@@ -109,7 +110,8 @@ class RuleLearner:
         if any((rare * tree.chances(actions)).any() for tree, _ in found):
             loss = np.maximum(usual.loss, rare * usual.at_stake[:, None])
             tree = self.improved(usual._replace(loss=loss), usual.occupancy)
-            found.append((tree, self.training.advantage(tree.chances(actions), CAUTION)))
+            shunning = self.training.advantage(tree.chances(actions), CAUTION)
+            found.append((tree, shunning._replace(loss=loss)))
         return max(found, key=lambda each: each[1].floor)
 
     def optimism(self, tree: Tree, advantage: Advantage, other: Advantage) -> float:
