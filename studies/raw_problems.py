@@ -17,6 +17,7 @@ SHAPES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "A distance": lambda x: 1.4 * (1.5 - np.linalg.norm(x[:, :3], axis=1)),
     "A ring": lambda x: 2.0 * (np.abs(np.hypot(x[:, 0], x[:, 1]) - 1.2) < 0.45) - 1,
     "Opposite corners": lambda x: 2.0 * ((x[:, 0] > 0.4) ^ (x[:, 1] > -0.3)) - 1,
+    "Three of eight readings are abnormal": lambda x: 2.0 * ((np.abs(x) > 1.1).sum(1) >= 3) - 0.8,
 }
 
 

@@ -21,6 +21,7 @@ from qbound.evaluation.estimator import Change
 from qbound.evaluation.registry import evaluated
 from qbound.io.sort import chunks
 from qbound.nuisance import counted_dynamics, dynamics, regressions, rows, threads
+from qbound.nuisance.bases import Splines
 from qbound.nuisance.behaviour import Practice
 from qbound.nuisance.folds import Folds
 from qbound.nuisance.patterns import Patterns
@@ -136,7 +137,7 @@ def test_ridge_is_scikit_learns():
     assert found == pytest.approx([plain.intercept_, *plain.coef_])
 
 
-@pytest.mark.parametrize("shape", ["Boxes", "A wave"])
+@pytest.mark.parametrize("shape", ["Boxes", "A wave", "Three of eight readings are abnormal"])
 def test_confounding_by_logged_columns_is_taken_out(shape):
     frame = confounded(0, shape)
     result = qbound.evaluate(YES, qbound.read_log(frame, features=COLUMNS), gamma=0)
@@ -144,6 +145,27 @@ def test_confounding_by_logged_columns_is_taken_out(shape):
     assert holds(result.improvement, 0)
     assert result.improvement.upper - result.improvement.lower < 0.2
     assert (result.estimator, result.warnings) == ("doubly-robust", ())
+
+
+def test_knots_go_to_the_steps_of_a_column_that_has_any():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(4_000, 3))
+    mean = 2.0 * (np.abs(x[:, 0]) > 1) + np.sin(2 * x[:, 1]) + x[:, 2]
+    splines = Splines.predicting(x, np.zeros(3, int), rng.normal(mean)[:, None])
+    _, middle, _, spread = splines.linear.summary
+    inner = [middle[j] + spread[j] * splines.knots[j][1:-1] for j in range(3)]
+    assert inner[0] == pytest.approx([-1, -1, 1, 1], abs=0.02)
+    assert min(np.diff(each).min() for each in inner[1:]) > 0.2
+
+
+def test_next_to_nothing_is_paid_for_model_choice_where_a_coin_chose():
+    def paid(seed):
+        rng = np.random.default_rng(seed)
+        frame = confounded(seed, rows=150).with_columns(action=rng.choice(["yes", "no"], 150))
+        result = qbound.evaluate(YES, qbound.read_log(frame, features=COLUMNS), gamma=0)
+        return "model choice" in result.margins()["part"]
+
+    assert sum(map(paid, range(10))) <= 5
 
 
 def test_calibration_gives_the_mean_reward_at_each_prognosis():

@@ -14,6 +14,7 @@ from sklearn.cluster import kmeans_plusplus
 
 from qbound.core.arrays import Floats, Ints, Mask, ratio
 from qbound.nuisance.threads import scikit_learn
+from qbound.nuisance.thresholds import stepped
 
 Basis = Callable[[Floats], Floats]  # cases × covariates to cases × functions
 
@@ -246,8 +247,24 @@ class _Screen:
     def splines(self, matters: Mask, products: Ints, targets: Floats) -> Splines:
         """Those of the columns that matter, and lines for all the rest if they matter together."""
         kept = matters[self.linear.source]
-        knots = {j: at for j, at in self._knots.items() if kept[j]}
+        knots = self._placed([j for j in self._knots if kept[j]], targets)
         return Splines(self.linear, knots, products, kept | self._together(matters, targets))
+
+    def _placed(self, numbers: Sequence[int], targets: Floats) -> dict[int, Floats]:
+        """The knots of those numbers: at their steps, for each that has any."""
+        targets = targets[:, targets.std(axis=0) > 1e-9]
+        residuals, knots = self.residuals(targets), {j: self._knots[j] for j in numbers}
+        noise = np.maximum(residuals.std(axis=0), 0.01 * targets.std(axis=0))
+        slopes, residuals = self._inverse @ (self._basis.T @ targets) / noise, residuals / noise
+        for j, at in knots.items():
+            if np.isin(self.z[:, j], at).all():
+                continue
+            own = self._source == self.linear.numbers[j]
+            partial = residuals + self._basis[:, own] @ slopes[own]
+            bends = np.sum(partial**2 - residuals**2) - (len(at) - 1) * len(noise)
+            steps = stepped(self.z[:, j], partial, bends, ALONE_SCORE**2 + len(noise))
+            knots[j] = at if steps is None else steps
+        return knots
 
     def _together(self, matters: Mask, targets: Floats) -> bool:
         """An F test of the other columns' lines, each of which may be too weak to show alone."""

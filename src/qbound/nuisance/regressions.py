@@ -270,11 +270,15 @@ class TreeActions:
 
 @dataclass(frozen=True, eq=False)
 class TreeRewards:
-    """Histogram gradient boosting, with the action as one more column."""
+    """Histogram gradient boosting, with two more columns: the splines' score, and the action.
+
+    A tree cannot add up many columns, but it can cut their sum.
+    """
 
     model: Any
     actions: int
     scale: float
+    score: Floats  # a slope for each of the splines
 
     @classmethod
     def fit(
@@ -285,17 +289,20 @@ class TreeRewards:
         reward: Floats,
         categorical: Mask,
         rounds: int,
+        score: Floats,
     ) -> "TreeRewards":
         """To those rows."""
-        x, scale = np.column_stack([inputs.columns, action]), float(reward.std()) or 1.0
-        categorical = np.append(categorical, actions in TREE_CATEGORIES)
+        x = np.column_stack([inputs.columns, inputs.splines @ score, action])
+        scale = float(reward.std()) or 1.0
+        categorical = np.append(categorical, [False, actions in TREE_CATEGORIES])
         model = _boosted(
             HistGradientBoostingRegressor, x, reward / scale, inputs.weight, categorical, rounds
         )
-        return cls(model, actions, scale)
+        return cls(model, actions, scale, score)
 
     def __call__(self, inputs: Inputs) -> Floats:
-        x = np.pad(inputs.columns, [(0, 0), (0, 1)])
+        x = np.column_stack([inputs.columns, inputs.splines @ self.score])
+        x = np.pad(x, [(0, 0), (0, 1)])
         rewards = np.empty((len(x), self.actions))
         for action in range(self.actions):
             x[:, -1] = action

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
+from scipy.special import softmax
 
 from qbound.core.arrays import Floats, Ints, Mask, max_by, ratio, taken
 from qbound.core.pairs import END
@@ -102,15 +103,16 @@ class Rewards:
 
         def fit(inputs: Inputs, others: Mask) -> list[Regression]:
             own, action, target = inputs.some(others), rows.action[others], reward[others]
-            kinds: list[Regression] = [SplineRewards.fit(own, action, actions, target)]
+            splines = SplineRewards.fit(own, action, actions, target)
+            kinds: list[Regression] = [splines]
             if flexible and effort.rounds and len(encoding.columns):
-                boosting = encoding.categorical, effort.rounds
+                boosting = encoding.categorical, effort.rounds, splines.slopes.mean(axis=1)
                 kinds.append(TreeRewards.fit(own, action, actions, target, *boosting))
             if flexible and effort.network and own.linear.size:
                 kinds.append(NetworkRewards.fit(own, action, actions, target))
             if encoding.patterns:
                 kinds.append(
-                    CountedRewards.fit(own, action, target, kinds[0], len(encoding.patterns))
+                    CountedRewards.fit(own, action, target, splines, len(encoding.patterns))
                 )
             return kinds
 
@@ -164,8 +166,7 @@ class Rewards:
         scale = ratio(np.ones(2), np.maximum(spreads, rows.reward.std() / 20))
         found = np.column_stack([prognosis - prognosis.mean(), prognosis - smooth]) * scale
         features = np.column_stack([np.ones(len(rows)), found])
-        slopes = logistic(features, rows.action, stacked.shape[2], rows.relative_weight)
-        return np.asarray(2 * variance * scale @ slopes[1:])
+        return np.asarray(2 * variance * scale @ _sway(features, rows, stacked.shape[2]))
 
     def _stacked(self, kinds: Floats) -> Floats:
         reward: Floats = np.tensordot(self.weights, kinds, 1)
@@ -196,6 +197,17 @@ class Targeting:
             return practice
         chance, z = practice.chance, (reward.mean(axis=1) - self.centre) / self.spread
         return practice._replace(chance=self.pool(chance[None], z, chance > 0))
+
+
+def _sway(features: Floats, rows: Rows, actions: int) -> Floats:
+    """The slopes of each action's log chance, shrunk by the part of their χ² that chance explains
+    (James and Stein, 1961). The first feature is a constant, whose slopes are left out."""
+    slopes = logistic(features, rows.action, actions, weight := rows.relative_weight)
+    shares = np.bincount(rows.action, weight) / len(rows)
+    chance = taken(softmax(features @ slopes, axis=1), rows.action)
+    chi_square = 2 * weight @ np.log(ratio(chance, shares[rows.action], 1.0))
+    freedom = (len(slopes) - 1) * (np.count_nonzero(shares) - 1)
+    return slopes[1:] * (1 - freedom / chi_square if chi_square > freedom else 0.0)
 
 
 def _screened(rows: Rows, reward: Floats, levels: Ints) -> Splines:

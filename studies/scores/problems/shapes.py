@@ -35,6 +35,7 @@ class Confounded(RawWorld):
         return x, x["_outlook"], never(a)
 
 
+POINTS = np.resize([1, 2, 3], 10)
 WORLDS = {
     **{title: Confounded(outlook) for title, outlook in SHAPES.items() if title != "A sum"},
     "A product of three": Confounded(lambda x: np.tanh(1.5 * x[:, :3].prod(axis=1)) + x[:, 3] / 2),
@@ -45,5 +46,11 @@ WORLDS = {
     "Forty weak columns, 400 rows": Confounded(lambda x: x.sum(axis=1) / 6.3, 40, 400),
     "Four of fourteen readings are high": Confounded(
         lambda x: 2.0 * ((x > 0.7).sum(axis=1) >= 4) - 0.9, 14
+    ),
+    "A scorecard of ten readings, worth one to three points": Confounded(
+        lambda x: 2.0 * ((x[:, :10] > np.linspace(-0.5, 1.2, 10)) @ POINTS >= 7) - 1, 16
+    ),
+    "A fine checkerboard": Confounded(
+        lambda x: 1.2 * np.sin(6 * x[:, :2]).prod(axis=1) + 0.3 * x[:, :2].sum(axis=1)
     ),
 }
