@@ -158,6 +158,26 @@ def test_knots_go_to_the_steps_of_a_column_that_has_any():
     assert min(np.diff(each).min() for each in inner[1:]) > 0.2
 
 
+def test_readings_that_are_each_faintly_bent_are_kept_together():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(600, 12))
+    bent = rng.normal(0.2 * np.abs(x).sum(axis=1))
+    kept = [
+        len(Splines.predicting(x, np.zeros(12, int), target[:, None]).knots)
+        for target in (bent, rng.permutation(bent))
+    ]
+    assert kept == [12, 0]
+
+
+@pytest.mark.parametrize("rows", [2, 3, 7])
+def test_a_handful_of_rows_prove_nothing(rows):
+    action = np.arange(rows) % 2
+    frame = pl.DataFrame({"x": np.arange(rows) / 3, "action": action, "reward": 0.3 + action})
+    result = qbound.evaluate(qbound.always(1), qbound.read_log(frame, features="x"), gamma=0)
+    assert result.verdict == "inconclusive"
+    assert result.value.lower <= 0.3
+
+
 def test_next_to_nothing_is_paid_for_model_choice_where_a_coin_chose():
     def paid(seed):
         rng = np.random.default_rng(seed)

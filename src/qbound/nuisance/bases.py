@@ -245,14 +245,21 @@ class _Screen:
         self._inverse = np.linalg.inv(self._gram)
 
     def splines(self, matters: Mask, products: Ints, targets: Floats) -> Splines:
-        """Those of the columns that matter, and lines for all the rest if they matter together."""
-        kept = matters[self.linear.source]
-        knots = self._placed([j for j in self._knots if kept[j]], targets)
-        return Splines(self.linear, knots, products, kept | self._together(matters, targets))
+        """Those of the columns that matter, and of the rest if they matter together.
+
+        The rest get lines. But a reading may count where it is either high or low, which no line
+        shows, so the numbers get their bends if their distances from the middle matter.
+        """
+        targets = targets[:, targets.std(axis=0) > 1e-9]
+        rest = ~matters[self.linear.source]
+        numbers = rest & (np.arange(len(rest)) < len(self.linear.numbers))
+        bent = ~rest | numbers & self._together(matters, np.abs(self.z[:, numbers]), targets)
+        knots = self._placed([j for j in self._knots if bent[j]], targets)
+        lines = self._together(matters, self.z[:, rest], targets)
+        return Splines(self.linear, knots, products, bent | lines)
 
     def _placed(self, numbers: Sequence[int], targets: Floats) -> dict[int, Floats]:
         """The knots of those numbers: at their steps, for each that has any."""
-        targets = targets[:, targets.std(axis=0) > 1e-9]
         residuals, knots = self.residuals(targets), {j: self._knots[j] for j in numbers}
         noise = np.maximum(residuals.std(axis=0), 0.01 * targets.std(axis=0))
         slopes, residuals = self._inverse @ (self._basis.T @ targets) / noise, residuals / noise
@@ -266,26 +273,20 @@ class _Screen:
             knots[j] = at if steps is None else steps
         return knots
 
-    def _together(self, matters: Mask, targets: Floats) -> bool:
-        """An F test of the other columns' lines, each of which may be too weak to show alone."""
-        targets = targets[:, targets.std(axis=0) > 1e-9]
-        targets, few = targets - targets.mean(axis=0), matters[self._source]
-        more = few | (np.arange(len(few)) < len(self.linear.source))
-        moments, total = self._basis.T @ targets, np.square(targets).sum(axis=0)
-        without, with_them = (
-            total
-            - (moments[own] * np.linalg.solve(self._gram[np.ix_(own, own)], moments[own])).sum(
-                axis=0
-            )
-            for own in (few, more)
-        )
-        added, freedom = more.sum() - few.sum(), len(targets) - more.sum()
-        if not added or freedom < added / 2:
+    def _together(self, matters: Mask, more: Floats, targets: Floats) -> bool:
+        """An F test of `more` functions, each of which may be too weak to show alone, given those
+        of the columns that matter."""
+        few, added = matters[self._source], more.shape[1]
+        if not added or (freedom := len(targets) - few.sum() - added) < added / 2:
             return False
-        noise = np.maximum(with_them, 1e-4 * total) / freedom
-        return bool(
-            (fdtrc(added, freedom, (without - with_them) / added / noise) < SCREENING_CHANCE).any()
-        )
+        both = np.hstack([more - more.mean(axis=0), targets - targets.mean(axis=0)])
+        shared = (self._basis.T @ both)[few]
+        left = both.T @ both - shared.T @ np.linalg.solve(self._gram[np.ix_(few, few)], shared)
+        gram, moments = left[:added, :added] + np.eye(added), left[:added, added:]
+        explained = (moments * np.linalg.solve(gram, moments)).sum(axis=0)
+        unexplained = np.diag(left)[added:] - explained
+        noise = np.maximum(unexplained, 1e-4 * len(targets) * targets.var(axis=0)) / freedom
+        return bool((fdtrc(added, freedom, explained / added / noise) < SCREENING_CHANCE).any())
 
     def residuals(self, targets: Floats) -> Floats:
         """Those of the additive fits."""

@@ -200,14 +200,15 @@ class Targeting:
 
 
 def _sway(features: Floats, rows: Rows, actions: int) -> Floats:
-    """The slopes of each action's log chance, shrunk by the part of their χ² that chance explains
+    """The slopes of each action's log chance, shrunk by the part of its own χ² that chance explains
     (James and Stein, 1961). The first feature is a constant, whose slopes are left out."""
     slopes = logistic(features, rows.action, actions, weight := rows.relative_weight)
-    shares = np.bincount(rows.action, weight) / len(rows)
-    chance = taken(softmax(features @ slopes, axis=1), rows.action)
-    chi_square = 2 * weight @ np.log(ratio(chance, shares[rows.action], 1.0))
-    freedom = (len(slopes) - 1) * (np.count_nonzero(shares) - 1)
-    return slopes[1:] * (1 - freedom / chi_square if chi_square > freedom else 0.0)
+    acted, freedom = np.equal.outer(rows.action, np.arange(actions)), len(slopes) - 1
+    swayed, level = (
+        weight @ np.log(np.where(acted, chance, 1 - chance).clip(1e-12))
+        for chance in (softmax(features @ slopes, axis=1), weight @ acted / len(rows))
+    )
+    return np.asarray(slopes[1:] * (1 - freedom / np.maximum(2 * (swayed - level), freedom)))
 
 
 def _screened(rows: Rows, reward: Floats, levels: Ints) -> Splines:

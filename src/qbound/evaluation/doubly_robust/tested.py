@@ -15,6 +15,7 @@ from qbound.evaluation.doubly_robust.scoring import RowTerms, Scored, Scorer, Vi
 from qbound.evaluation.estimator import Changes
 from qbound.evaluation.trial import Trial
 from qbound.evaluation.unseen import at_worst, room
+from qbound.nuisance.regressions import FEWEST_ROWS
 from qbound.nuisance.rows import Rows
 from qbound.scores.allowances import POOL_ROWS, Strata, clustering, long_tails, rarity
 from qbound.scores.interval import SIDES, UNSUPPORTED, End, Scores
@@ -182,7 +183,11 @@ class Tested:
         return max(min(mass, 1) * for_good if unlogged else min(mass * one_step, for_good), 0.0)
 
     def _clustering(self, weight: Floats, policy: Scored) -> tuple[float | None, float]:
+        """The groups' effective number, and their shared variance. A handful of rows count as one,
+        since each is scored by a model of the rest, and the scores can agree by construction."""
         split, log = self.trial.split, self.trial.log
+        if len(self.rows) < FEWEST_ROWS:
+            return 1.0, 0.0
         if not split.has_levels(log):
             return None, 0.0
         weight, residual = self.scale * weight, self.residual(policy)
