@@ -79,7 +79,7 @@ class Linear:
 
 @dataclass(frozen=True, eq=False)
 class Splines:
-    """Lines, bends and products for the columns that matter; faint lines for other numbers."""
+    """Lines, bends, products and extremes of the columns that matter; faint lines for the rest."""
 
     linear: Linear
     knots: dict[int, Floats]  # by position among the linear terms
@@ -141,9 +141,16 @@ class Splines:
         """At the cases whose linear terms these are."""
         bends = [hats(z[:, j], at) for j, at in self.knots.items()]
         faint = z[:, : len(self.linear.numbers)][:, ~self.kept[: len(self.linear.numbers)]]
-        return np.hstack(
-            [LINEAR_SCALE * z[:, self.kept], FAINT_SCALE * faint, *bends, self.paired(z)]
-        )
+        lines = LINEAR_SCALE * z[:, self.kept], FAINT_SCALE * faint
+        return np.hstack([*lines, *bends, self.paired(z), self._extremes(z)])
+
+    def _extremes(self, z: Floats) -> Floats:
+        """The highest and lowest of the numbers that matter. A case is often judged by its worst
+        reading, which among many is no sum of bends or of products."""
+        readings = z[:, list(self.knots)]
+        if len(self.knots) <= 2:
+            return readings[:, :0]
+        return np.column_stack([readings.max(axis=1), readings.min(axis=1)])
 
     def paired(self, z: Floats) -> Floats:
         """The screened products of those linear terms."""

@@ -44,6 +44,9 @@ WORLDS = {
         lambda x: 1.3 * np.tanh(x[:, :8].sum(axis=1)) * (1 + 0.3 * x[:, 8]), 20, 3_000
     ),
     "Forty weak columns, 400 rows": Confounded(lambda x: x.sum(axis=1) / 6.3, 40, 400),
+    "The range of fourteen readings, 3,000 rows": Confounded(
+        lambda x: 1.3 * (np.ptp(x, axis=1) - 3.4), 14, 3_000
+    ),
     "A count of six readings out of range, 500 rows": Confounded(
         lambda x: 0.6 * ((np.abs(x) > 1.28).sum(axis=1) - 1.2), 6, 500
     ),
