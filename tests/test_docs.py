@@ -3,6 +3,7 @@
 import re
 import runpy
 from contextlib import chdir
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -127,11 +128,14 @@ def test_the_recipe_for_an_a_b_test_finds_its_lift(recipes):
 
 @pytest.mark.skipif(not DATA.exists(), reason="the public data are absent")
 def test_the_readme_quotes_what_is_printed():
-    """Releases of scikit-learn grow other trees, which moves the figures by a few days."""
+    """To the letter, unless an older scikit-learn's trees move the figures by a few days."""
     quoted = re.search(r"```text\n(.*?)```", PAGES[0].read_text("utf-8"), re.DOTALL)[1]
     roles = {"action": "rx", "reward": "days", "event": "died", "features": "age,sex,nodes"}
     log = qbound.read_log(DATA / "colon/deaths.csv", randomized=True, **roles)
-    words, printed = quoted.split(), str(qbound.effects(log, reference="Obs")).split()
+    summary = str(qbound.effects(log, reference="Obs"))
+    if tuple(map(int, version("scikit-learn").split(".")[:2])) >= (1, 9):
+        assert quoted in summary
+    words, printed = quoted.split(), summary.split()
 
     def read(word):
         return float(word) if re.fullmatch(r"[-+]?[\d.]+", word) else word
